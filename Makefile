@@ -1,0 +1,48 @@
+AIRFLOW ?= 3.3
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+CONSTRAINTS = constraints/airflow-$(AIRFLOW).txt
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints $(CONSTRAINTS)
+
+.PHONY: demo demo-ui test lint e2e chaos bench clean
+
+demo: $(VENV)/.demo
+	$(BIN)/airflow-resilience demo
+
+test: $(VENV)/.test
+	$(BIN)/pytest -n 3 $(ARGS)
+
+e2e: $(VENV)/.test
+	$(BIN)/pytest -m e2e $(ARGS)
+
+chaos: $(VENV)/.test
+	$(BIN)/pytest -m chaos $(ARGS)
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv .venv-* dist
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS) uv
+
+$(VENV)/.demo: pyproject.toml $(CONSTRAINTS) | $(BIN)/uv
+	$(INSTALL) --editable '.[demo]'
+	touch $@
+
+$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.demo
+	$(INSTALL) --group $*
+	touch $@
+
+$(VENV)/.lint: $(VENV)/.test
+	$(INSTALL) --group lint
+	touch $@

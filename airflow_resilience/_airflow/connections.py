@@ -1,0 +1,58 @@
+"""Connection lookups that name a missing one and keep its secrets out of our messages."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from airflow_resilience import _redaction
+from airflow_resilience._airflow import compat
+from airflow_resilience._airflow.compat import AirflowNotFoundException, BaseHook, Connection
+from airflow_resilience.errors import ConfigError
+
+
+class MissingConnection(ConfigError, AirflowNotFoundException):  # type: ignore[misc]
+    """Also what the stock hooks raise, so that existing handlers keep working."""
+
+
+def get_connection(conn_id: str) -> Connection:
+    """Call this on a task's main thread: before Airflow 3.2 the supervisor's socket is not thread-safe."""
+    try:
+        return protected(BaseHook.get_connection(conn_id))
+    except AirflowNotFoundException as error:
+        raise _missing(conn_id) from error
+
+
+async def get_async_connection(conn_id: str) -> Connection:
+    """The only lookup that is safe in a triggerer."""
+    try:
+        return protected(await compat.get_async_connection(conn_id))
+    except AirflowNotFoundException as error:
+        raise _missing(conn_id) from error
+
+
+def protected(connection: Connection) -> Connection:
+    """Register a Connection's secrets for redaction."""
+    _redaction.register(connection.password)
+    for name, value in extras(connection).items():
+        if isinstance(value, str) and _redaction.is_sensitive(name):
+            _redaction.register(value)
+            _redaction.register(value.partition(" ")[2])  # "Bearer abc" may come back as "abc".
+    return connection
+
+
+def extras(connection: Connection) -> dict[str, Any]:
+    """As ``extra_dejson``, which talks to the supervisor and so may not run on an event loop."""
+    try:
+        parsed = json.loads(connection.extra or "{}")
+    except ValueError:
+        parsed = None  # Refused below; the parser's error would carry the text.
+    if not isinstance(parsed, dict):
+        message = f"The extra field of Connection {connection.conn_id!r} must be a JSON object."
+        raise ConfigError(message, source=connection.conn_id, config_key="extra")
+    return parsed
+
+
+def _missing(conn_id: str) -> MissingConnection:
+    message = f"The Connection {conn_id!r} is not defined. Create it, or correct the conn_id."
+    return MissingConnection(message, source=conn_id, config_key="conn_id")

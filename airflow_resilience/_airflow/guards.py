@@ -1,0 +1,39 @@
+"""Guards built from the deployment's settings."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from airflow_resilience._airflow import settings
+from airflow_resilience._airflow.state import async_shared_state, shared_state
+from airflow_resilience._core.guard.guard import Guard
+from airflow_resilience.policy import Policy
+
+_LONGEST_SLEEP_BEFORE_PARKING = 10.0
+_parks = ContextVar("parks", default=False)
+
+
+def guard_for(conn_id: str, policy: Policy | None = None) -> Guard:
+    """Reads settings and may look up a Connection: call it on first use, on the main thread, and keep it."""
+    guard = Guard(conn_id, settings.resolve_policy(conn_id, policy), shared_state(), parks=_parks.get())
+    if guard.parks:
+        return guard.overriding(max_sleep=min(guard.policy.max_sleep, _LONGEST_SLEEP_BEFORE_PARKING))
+    return guard
+
+
+async def async_guard_for(conn_id: str, policy: Policy | None = None) -> Guard:
+    resolved = await asyncio.to_thread(settings.resolve_policy, conn_id, policy)
+    return Guard(conn_id, resolved, await async_shared_state())
+
+
+@contextmanager
+def parking_allowed() -> Iterator[None]:
+    """Guards built in here refuse a long wait, which the operator then spends in the triggerer."""
+    token = _parks.set(True)
+    try:
+        yield
+    finally:
+        _parks.reset(token)

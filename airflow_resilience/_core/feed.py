@@ -1,0 +1,52 @@
+"""What passes between a source and a load."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class BadRow:
+    """Stands in a stream for a record that could not be read. The load fails on it, or quarantines it."""
+
+    reason: str
+    record: Any = None
+    column: str | None = None
+
+
+@dataclass(frozen=True)
+class Query:
+    """Rows that are already in the target's database and need not leave the server."""
+
+    sql: str
+    parameters: Sequence[Any] | Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What a source may know about the load that reads it."""
+
+    conn_id: str
+    table: str
+    #: Each column's base type as ``pg_type.typname`` (``int4``, ``numeric``, ``_text``), domains resolved.
+    column_types: Mapping[str, str] = field(default_factory=dict)
+    #: Source field to target column, where ``columns=`` picks plain fields; ``None`` if all go by name.
+    field_columns: Mapping[str, str] | None = None
+    #: Whether Python must see each row, for a ``transform=`` or for paths in ``columns=``.
+    reshaped: bool = False
+    #: Runs ``work(psycopg connection)`` in a retried transaction of its own in the target's database.
+    run_transaction: Callable[[Callable[[Any], Any]], Any] | None = None
+
+
+Feed = Iterable[Row | BadRow] | Query
+
+
+@runtime_checkable
+class Feeder(Protocol):
+    def _feed(self, destination: Destination) -> Feed: ...
+
+    def _loaded(self, destination: Destination) -> None: ...

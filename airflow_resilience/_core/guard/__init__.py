@@ -1,0 +1,1 @@
+"""Retry, circuit breaker and rate limit, over state that processes share."""

@@ -1,0 +1,1 @@
+"""Rules that check DAGs against the production checklist."""

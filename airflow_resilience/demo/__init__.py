@@ -1,0 +1,1 @@
+"""The demo, and the throwaway servers that it runs on."""

@@ -1,0 +1,119 @@
+"""A throwaway PostgreSQL on a free loopback port."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from airflow_resilience.demo._programs import postgres_bin
+from airflow_resilience.errors import StorageError
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
+def unprivileged() -> dict[str, Any]:
+    """``Popen`` arguments for a server that refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def server_directory(prefix: str) -> Path:
+    """A new directory that the ``unprivileged`` user owns."""
+    path = Path(tempfile.mkdtemp(prefix=prefix, dir="/tmp" if os.geteuid() == 0 else None))
+    if owner := unprivileged():
+        os.chown(path, owner["user"], owner["group"])
+    return path
+
+
+class PostgresServer:
+    """Use it as a context manager; ``stop`` and ``start`` in between keep the data and the port."""
+
+    user = "postgres"
+
+    def __init__(self, major: int | None = None, settings: Mapping[str, str] | None = None) -> None:
+        self.bin = postgres_bin(major)
+        self.port = free_port()
+        self.password = secrets.token_hex(12)
+        self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", **(settings or {})}
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> PostgresServer:
+        self.directory = server_directory("resilience-postgres-")
+        try:
+            self._initialise()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop(crash=True)
+        shutil.rmtree(self.directory)
+
+    def uri(self, database: str = "postgres") -> str:
+        """For psycopg, and for an ``AIRFLOW_CONN_*`` variable."""
+        return f"postgresql://{self.user}:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def start(self) -> None:
+        options = [f"--{name}={value}" for name, value in {**self._settings, "port": self.port}.items()]
+        self._process = self._launch("postgres", "-D", "data", *options)
+        deadline = time.monotonic() + 60
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                psycopg.connect(self.uri(), connect_timeout=5).close()
+            except psycopg.OperationalError:
+                time.sleep(0.05)
+            else:
+                return
+        raise self._failure("start")
+
+    def stop(self, crash: bool = False) -> None:
+        """A fast shutdown, or with ``crash`` an immediate one that needs recovery."""
+        if self._process is not None:
+            self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
+            self._process.wait()
+            self._process = None
+
+    def _initialise(self) -> None:
+        (self.directory / "password").write_text(self.password)
+        (self.directory / "password").chmod(0o644)  # The directory is what keeps others out.
+        options = ["--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"]
+        self._process = self._launch("initdb", "-D", "data", "-U", self.user, *options)
+        if self._process.wait() != 0:
+            raise self._failure("initdb")
+
+    def _launch(self, name: str, *arguments: str) -> subprocess.Popen[bytes]:
+        with open(self.directory / "log", "ab") as log:
+            # Its own session, so that Ctrl-C reaches only us and we stop things in order.
+            return subprocess.Popen(
+                [self.bin / name, *arguments],
+                cwd=self.directory,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **unprivileged(),
+            )
+
+    def _failure(self, operation: str) -> StorageError:
+        log = (self.directory / "log").read_text(errors="replace")[-2000:]
+        return StorageError(f"PostgreSQL did not start. Its log ends:\n{log}", operation=operation)

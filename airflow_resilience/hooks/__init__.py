@@ -1,0 +1,1 @@
+"""Hooks with retry, a shared circuit breaker and a shared rate limit."""

@@ -1,0 +1,1 @@
+"""Alerts for the person on call."""

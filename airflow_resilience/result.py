@@ -1,0 +1,38 @@
+"""A value or an error, for work in which one bad item should not end the rest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Generic, NoReturn, TypeAlias, TypeVar
+
+from airflow_resilience.errors import ValidationError
+
+__all__ = ["Err", "Ok", "Result"]
+
+_T = TypeVar("_T", covariant=True)
+_E = TypeVar("_E", covariant=True)
+
+
+@dataclass(frozen=True)
+class Ok(Generic[_T]):
+    """A success."""
+
+    value: _T
+
+    def unwrap(self) -> _T:
+        """Return the value."""
+        return self.value
+
+
+@dataclass(frozen=True)
+class Err(Generic[_E]):
+    """A failure: an exception, or a reason as text."""
+
+    error: _E
+
+    def unwrap(self) -> NoReturn:
+        """Raise the error. A reason is raised as a ``ValidationError``."""
+        raise self.error if isinstance(self.error, BaseException) else ValidationError(str(self.error))
+
+
+Result: TypeAlias = Ok[_T] | Err[_E]

@@ -1,0 +1,1 @@
+"""Sensors that behave alike in poke, reschedule and deferred mode."""

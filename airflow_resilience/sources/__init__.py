@@ -1,0 +1,1 @@
+"""Where a load's rows come from."""

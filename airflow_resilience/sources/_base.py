@@ -1,0 +1,25 @@
+"""What all sources share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+from airflow_resilience._core.feed import Destination, Feed
+
+
+class Source(ABC):
+    """Rows for a load. Airflow renders the attributes named in ``template_fields``."""
+
+    template_fields: ClassVar[Sequence[str]] = ()
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[dict[str, Any]]: ...
+
+    def _feed(self, destination: Destination) -> Feed:
+        """The rows in the form that suits this destination best."""
+        return self
+
+    def _loaded(self, destination: Destination) -> None:  # noqa: B027
+        """Called once the load has committed."""

@@ -1,0 +1,1 @@
+"""Triggers. Their class paths and arguments are a stored format."""

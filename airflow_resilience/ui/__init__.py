@@ -1,0 +1,1 @@
+"""The circuits page in Airflow's UI."""

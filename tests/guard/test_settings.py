@@ -1,0 +1,40 @@
+import pytest
+
+from airflow_resilience._airflow.settings import resolve_policy
+from airflow_resilience.errors import ConfigError
+from airflow_resilience.policy import _FIELDS, Policy
+
+
+def test_the_settings_defaults_are_the_policys():
+    resolved = resolve_policy("shop")
+    assert {name: getattr(resolved, name) for name in _FIELDS} == {
+        name: getattr(Policy, name) for name in _FIELDS
+    }
+
+
+def test_each_field_comes_from_the_nearest_layer_that_sets_it(configure):
+    configure(max_attempts=7, base_delay=0.5, max_delay=9, rate_limit="5/s", retry_statuses="409, 423")
+    configure(connections={"shop": {"base_delay": 2, "max_attempts": 8}, "crm": {"max_delay": 1}})
+    policy = resolve_policy("shop", Policy(max_attempts=3, rate_limit=None))
+    assert (policy.max_attempts, policy.base_delay, policy.max_delay, policy.jitter) == (3, 2, 9, 0.3)
+    assert (policy.rate_limit, policy.retry_statuses) == (None, (409, 423))
+
+
+@pytest.mark.parametrize(
+    ("options", "key", "words"),
+    [
+        ({"max_attempts": "many"}, "max_attempts", "whole number"),
+        ({"max_attempts": "2.5"}, "max_attempts", "whole number"),
+        ({"read_timeout": "nan"}, "read_timeout", "seconds"),
+        ({"retry_statuses": "4xx"}, "retry_statuses", "HTTP statuses"),
+        ({"connections": "{shop}"}, "connections", "not valid JSON"),
+        ({"connections": {"shop": 5}}, "connections", "must map"),
+        ({"connections": {"shop": {"max_atempts": 5}}}, "max_atempts", "Did you mean 'max_attempts'"),
+    ],
+)
+def test_a_bad_setting_is_named(configure, options, key, words):
+    configure(**options)
+    with pytest.raises(ConfigError, match=words) as raised:
+        resolve_policy("shop")
+    assert raised.value.config_key == key
+    assert "[resilience]" in raised.value.message
