@@ -1,0 +1,98 @@
+"""The JMESPath library, taught that a ``Decimal`` is a number."""
+
+from __future__ import annotations
+
+import json
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import jmespath
+from jmespath import exceptions, functions, visitor
+
+from airflow_resilience._core import jsontext
+from airflow_resilience.errors import ConfigError, ParseError
+
+
+def _with_decimal(names: Any) -> list[str]:
+    return [*names, "Decimal"] if "float" in names else list(names)
+
+
+class _Functions(functions.Functions):
+    def _get_allowed_pytypes(self, types: Any) -> Any:
+        plain, elements = super()._get_allowed_pytypes(types)  # type: ignore[misc]
+        return _with_decimal(plain), [_with_decimal(names) for names in elements]
+
+    def _convert_to_jmespath_type(self, name: str) -> Any:
+        return functions.TYPES_MAP.get("float" if name == "Decimal" else name, "unknown")
+
+    @functions.signature({"types": []})
+    def _func_type(self, value: Any) -> Any:
+        return super()._func_type(0 if isinstance(value, Decimal) else value)  # type: ignore[misc]
+
+    @functions.signature({"types": []})
+    def _func_to_string(self, value: Any) -> str:
+        return value if isinstance(value, str) else jsontext.dump(value).decode()
+
+    @functions.signature({"types": []})
+    def _func_to_number(self, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value if isinstance(value, int | float | Decimal) and not isinstance(value, bool) else None
+        try:
+            number = Decimal(value)
+        except InvalidOperation:
+            return None
+        if not number.is_finite():
+            return None
+        return int(number) if number.as_tuple().exponent == 0 else number
+
+
+class _Interpreter(visitor.TreeInterpreter):
+    def visit_literal(self, node: Any, value: Any) -> Any:
+        return json.loads(json.dumps(node["value"]), parse_float=Decimal) if _inexact(node) else node["value"]
+
+    def visit_comparator(self, node: Any, value: Any) -> Any:
+        # Rows from Python code hold floats, and 0.1 differs from Decimal("0.1").
+        sides = (self.visit(child, value) for child in node["children"])
+        literals = [{"type": "known", "value": Decimal(repr(s)) if type(s) is float else s} for s in sides]
+        return super().visit_comparator({**node, "children": literals}, value)
+
+    def visit_known(self, node: Any, value: Any) -> Any:
+        return node["value"]
+
+
+def _inexact(literal: Any) -> bool:
+    return isinstance(literal["value"], float | list | dict)
+
+
+_INTERPRETER = _Interpreter(visitor.Options(custom_functions=_Functions()))
+
+
+class Expression:
+    def __init__(self, text: str, option: str) -> None:
+        self._name = f"{option}={text!r}"
+        self._option = option
+        try:
+            self.tree: Any = jmespath.compile(text).parsed
+        except (ValueError, RecursionError) as error:
+            raise self._faulty(error) from None
+
+    def search(self, document: Any) -> Any:
+        try:
+            return _INTERPRETER.visit(self.tree, document)
+        except (exceptions.UnknownFunctionError, exceptions.ArityError) as error:
+            raise self._faulty(error) from None
+        except exceptions.JMESPathTypeError as error:  # Its own text shows the value.
+            fault = (
+                f"{error.function_name}() takes {' or '.join(error.expected_types)}, not {error.actual_type}"
+            )
+        except (TypeError, ValueError, ArithmeticError, RecursionError) as error:
+            fault = f"it met values that it cannot combine ({type(error).__name__})"
+        raise ParseError(f"{self._name} does not fit the data: {fault}.")
+
+    def _faulty(self, error: Exception) -> ConfigError:
+        reason = str(error).partition("\n")[0].removesuffix(", for expression:").rstrip(":")
+        hint = " A key such as @odata.nextLink or next-page needs double quotes: '\"next-page\"'."
+        return ConfigError(
+            f"{self._name} is not valid JMESPath: {reason}.{hint if set(self._name) & set('@-$ ') else ''}",
+            config_key=self._option,
+        )

@@ -1,0 +1,61 @@
+"""JMESPath expressions with typed errors. The library is loaded when one is first needed."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from typing import Any
+
+from airflow_resilience import _validation as check
+
+_PLAIN = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.ASCII)
+
+
+class JsonPath:
+    """An expression, and the name of the option that holds it."""
+
+    def __init__(self, expression: object, option: str) -> None:
+        if not isinstance(expression, str) or not expression.strip():
+            check.refuse(option, expression, "a JMESPath expression")
+        self.expression = expression
+        self.option = option
+        #: The keys to follow if it is only ``a.b.c`` (none for ``@``), which needs no interpreter.
+        self.keys: tuple[str, ...] | None = None
+        if expression == "@":
+            self.keys = ()
+        elif _PLAIN.fullmatch(expression):
+            self.keys = tuple(expression.split("."))
+
+    def __str__(self) -> str:
+        return f"{self.option}={self.expression!r}"
+
+    def checked(self) -> JsonPath:
+        """Raise now the ``ConfigError`` that a faulty expression would raise on first use."""
+        if self.keys is None:
+            _ = self._compiled
+        return self
+
+    def search(self, document: Any) -> Any:
+        """The match, or ``None``. Raises ``ParseError`` where a function meets a value of the wrong type."""
+        if self.keys is None:
+            return self._compiled.search(document)
+        for key in self.keys:
+            try:
+                document = document.get(key)
+            except AttributeError:
+                return None
+        return document
+
+    def holds(self, document: Any) -> bool:
+        """JMESPath's truth: null, false and what is empty are false, and 0 is true."""
+        return is_true(self.search(document))
+
+    @cached_property
+    def _compiled(self) -> Any:
+        from airflow_resilience._core.jmespath_exact import Expression
+
+        return Expression(self.expression, self.option)
+
+
+def is_true(value: Any) -> bool:
+    return bool(value) if isinstance(value, str | list | dict | bool) else value is not None
