@@ -1,1 +1,6 @@
-"""Help for testing pipelines."""
+"""Help for testing pipelines. Only ``airflow_resilience.testing.fixtures`` needs pytest."""
+
+from airflow_resilience.testing._script import Hang, Raw, Refuse, Reply, Request, Reset
+from airflow_resilience.testing._server import FaultyServer
+
+__all__ = ["FaultyServer", "Hang", "Raw", "Refuse", "Reply", "Request", "Reset"]
