@@ -32,6 +32,9 @@ class ResilienceError(Exception):
     code: ClassVar[str] = "resilience_error"
     #: What an API of yours would answer for this error, not what the upstream said.
     status_code: ClassVar[int] = 500
+    # Set by the guard that raised it, so that a parked task knows what to watch and how closely to follow.
+    _circuit: str | None = None
+    _call_spacing: float = 0.0
 
     def __init__(
         self,

@@ -10,9 +10,9 @@ from contextvars import ContextVar
 from airflow_resilience._airflow import settings
 from airflow_resilience._airflow.state import async_shared_state, shared_state
 from airflow_resilience._core.guard.guard import Guard
+from airflow_resilience._core.guard.parking import LONGEST_SLEEP_BEFORE_PARKING
 from airflow_resilience.policy import Policy
 
-_LONGEST_SLEEP_BEFORE_PARKING = 10.0
 _parks = ContextVar("parks", default=False)
 
 
@@ -20,7 +20,7 @@ def guard_for(conn_id: str, policy: Policy | None = None) -> Guard:
     """Reads settings and may look up a Connection: call it on first use, on the main thread, and keep it."""
     guard = Guard(conn_id, settings.resolve_policy(conn_id, policy), shared_state(), parks=_parks.get())
     if guard.parks:
-        return guard.overriding(max_sleep=min(guard.policy.max_sleep, _LONGEST_SLEEP_BEFORE_PARKING))
+        return guard.overriding(max_sleep=min(guard.policy.max_sleep, LONGEST_SLEEP_BEFORE_PARKING))
     return guard
 
 

@@ -86,7 +86,7 @@ class Call:
             return Failure(raised)
         if error is not raised:
             error.__cause__ = _redaction.cause(raised)
-        self._last_error = error
+        self._last_error = self._stamped(error)
         return self._next_step(error, delay, blocked)
 
     def _next_step(self, error: ResilienceError, delay: float, blocked: breaker.Blocked | None) -> Failure:
@@ -126,20 +126,25 @@ class Call:
     def _too_long(self, error: ResilienceError) -> ResilienceError:
         return _caused(self._refusal(breaker.OverQuota(error.retry_after or 0.0)), error)
 
+    def _stamped(self, error: ResilienceError) -> ResilienceError:
+        if error._circuit is None:  # Otherwise it comes from a guarded call inside this one.
+            error._circuit, error._call_spacing = self._name, self._policy._call_spacing()
+        return error
+
     def _refusal(self, refusal: breaker.Blocked | breaker.OverQuota) -> ResilienceError:
         left = f"{math.ceil(refusal.seconds)} s"
         if isinstance(refusal, breaker.OverQuota):
             message = (
-                f"{self._source!r} takes no call for another {left}, longer than max_sleep "
-                f"({self._policy.max_sleep:g} s). Try again then, or make the task deferrable."
+                f"{self._source!r} takes no call for another {left}, and this process sleeps at most "
+                f"{self._policy.max_sleep:g} s. Try again then; a deferrable task does so by itself."
             )
-            return RateLimitedError(message, source=self._source, retry_after=refusal.seconds)
+            return self._stamped(RateLimitedError(message, source=self._source, retry_after=refusal.seconds))
         cause = "is held open" if refusal.held else "is open after repeated failures"
         message = (
             f"The circuit {self._name!r} {cause}, so {self._source!r} was not called. Try again in {left}. "
             f"{'Reason' if refusal.held else 'Last error'}: {refusal.why}"
         )
-        return CircuitOpenError(message, source=self._source, retry_after=refusal.seconds)
+        return self._stamped(CircuitOpenError(message, source=self._source, retry_after=refusal.seconds))
 
 
 def _caused(error: ResilienceError, cause: ResilienceError) -> ResilienceError:

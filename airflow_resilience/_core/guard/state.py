@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 import uuid
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from airflow_resilience._core import events
 from airflow_resilience._core.guard.circuit import Circuit
@@ -14,6 +14,12 @@ from airflow_resilience._core.guard.store import Document, Store, StoreUnavailab
 _T = TypeVar("_T")
 _CIRCUIT = "circuit/"
 _RETRY_STORE_AFTER = 15.0
+
+
+class View(NamedTuple):
+    store_id: str
+    circuit: Circuit | None
+    now: float
 
 
 class SharedState:
@@ -30,6 +36,8 @@ class SharedState:
             if self._skip_until and self._skip_until.get(store, 0.0) > self._clock():
                 continue
             try:
+                if store in self._skip_until:  # A locked or read-only store still answers reads.
+                    _update(store, "write-check", lambda _, now: ({"at": now}, None))
                 result = work(store)
             except StoreUnavailable as error:
                 if store not in self._skip_until:
@@ -74,6 +82,16 @@ class SharedState:
     def read_circuit(self, name: str) -> tuple[Circuit, float]:
         """A circuit and the store's time."""
         return self.update_circuit(name, lambda circuit, now: (circuit, (circuit, now)))
+
+    def view(self, name: str) -> View:
+        """A circuit, together with which store it was read from."""
+
+        def read(store: Store) -> View:
+            stored = store.load(_CIRCUIT + name)
+            circuit = None if stored.document is None else _circuit(stored.document)
+            return View(identity_of(store), circuit, stored.now)
+
+        return self.using(read)
 
     def circuit_names(self) -> list[str]:
         """The circuits that have state. A Connection that was always healthy has none."""

@@ -1,0 +1,67 @@
+"""How every operator here ends a failed run: at once, by Airflow's retries, or parked in the triggerer."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import asdict
+from typing import Any, NoReturn, Protocol, TypeVar
+
+from airflow_resilience._airflow.failing import final
+from airflow_resilience._core import events
+from airflow_resilience.errors import ResilienceError
+
+_T = TypeVar("_T")
+
+
+class Parkable(Protocol):
+    deferrable: bool
+    outage_timeout: float
+
+    def defer(self, *, trigger: Any, method_name: str) -> NoReturn: ...
+
+
+def run_or_park(
+    operator: Parkable,
+    context: object,
+    event: Mapping[str, Any] | None,
+    work: Callable[[], _T],
+    repeatable: Callable[[], bool] = lambda: True,
+) -> _T:
+    """Run ``work``. A parked task resumes in ``execute(context, event=...)`` and runs it from the start."""
+    from airflow_resilience._airflow.guards import parking_allowed
+
+    if event is not None:
+        report = events.warn if event["reason"] == "unshared" else events.emit
+        report("woken", reason=event["reason"], parks=event["parks"])
+    try:
+        with parking_allowed() if operator.deferrable else nullcontext():
+            return work()
+    except ResilienceError as raised:
+        error = raised
+    if not error.retryable:
+        raise final(error)
+    if operator.deferrable and repeatable():
+        _park(operator, error, event)
+    raise error
+
+
+def _park(operator: Parkable, error: ResilienceError, event: Mapping[str, Any] | None) -> NoReturn:
+    from airflow_resilience._airflow.state import shared_state
+    from airflow_resilience._core.guard.parking import Outage, park
+    from airflow_resilience.triggers.parking import ParkingTrigger
+
+    now = time.time()
+    outage = Outage(event["deadline"], event["parks"]) if event else Outage(now + operator.outage_timeout)
+    parked = park(error, outage, shared_state().view(error._circuit or error.source or ""), now)
+    if parked is None:
+        error.message = (
+            f"The outage outlasted outage_timeout ({operator.outage_timeout:g} s). {error.message}"
+        )
+        error.args = (error.message,)
+        raise error
+    events.emit(
+        "parked", conn_id=error.source, at_least=round(parked.not_before - now, 1), error=error.message
+    )
+    operator.defer(trigger=ParkingTrigger(asdict(parked)), method_name="execute")
