@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 Row = Mapping[str, Any]
+
+_ESCAPED = {"\\\\": "\\", "\\t": "\t", "\\n": "\n", "\\r": "\r"}
+_ESCAPE = re.compile(r"\\.")
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,35 @@ class BadRow:
     reason: str
     record: Any = None
     column: str | None = None
+
+
+@dataclass(frozen=True)
+class RowBlock:
+    """Stands in a stream for many rows that are already in COPY's text format.
+
+    Each row has one cell per field and ends in a newline. ``\\N`` is NULL, the only other escapes are
+    those of backslash, tab, newline and carriage return, and there is no NUL or lone surrogate.
+    """
+
+    #: Named as the keys of a row would be.
+    fields: tuple[str, ...]
+    text: str
+    #: The file that the rows came from, and the line of it on which each begins.
+    origin: str
+    lines: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def rows(self) -> Iterator[dict[str, str | None]]:
+        for line in self.text.split("\n")[:-1]:
+            cells = line.split("\t")
+            yield dict(zip(self.fields, map(self.value, cells) if "\\" in line else cells, strict=True))
+
+    @staticmethod
+    def value(cell: str) -> str | None:
+        """What one cell of the text stands for."""
+        return None if cell == "\\N" else _ESCAPE.sub(lambda found: _ESCAPED[found[0]], cell)
 
 
 @dataclass(frozen=True)
@@ -42,7 +75,7 @@ class Destination:
     run_transaction: Callable[[Callable[[Any], Any]], Any] | None = None
 
 
-Feed = Iterable[Row | BadRow] | Query
+Feed = Iterable[Row | BadRow | RowBlock] | Query
 
 
 @runtime_checkable
