@@ -1,0 +1,177 @@
+"""Runs work in a transaction: one of our own, retried whole, or the caller's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
+
+from airflow_resilience import _redaction
+from airflow_resilience._core.guard.call import Call
+from airflow_resilience._core.guard.guard import Guard
+from airflow_resilience._core.guard.verdict import Health, Verdict
+from airflow_resilience._core.postgres import failures
+from airflow_resilience._core.postgres.session import (
+    Session,
+    cancel_statement,
+    connect_options,
+    ended_by_work,
+)
+from airflow_resilience.errors import ConfigError, StorageError
+
+_T = TypeVar("_T")
+Work = Callable[[psycopg.Connection[Any]], _T]
+
+
+class Transactions:
+    """Each attempt has a new connection, and keeps nothing in its session, so PgBouncer may sit in between.
+
+    :param parameters: gives libpq's parameters, anew for each attempt since an IAM token expires
+    """
+
+    #: Whether ``run`` works inside a transaction that the caller commits.
+    joined = False
+
+    def __init__(self, guard: Guard, parameters: Callable[[], Mapping[str, Any]]) -> None:
+        self.guard = guard
+        self.conn_id = guard.source
+        self._parameters = parameters
+        self._open: set[psycopg.Connection[Any]] = set()
+        self._cancelled = False
+
+    def run(self, work: Work[_T], *, idempotent: bool = False, operation: str = "transaction") -> _T:
+        """Commit ``work(connection)`` and return its result. Only driver errors are retried or translated."""
+        judge = failures.judge(self.conn_id, operation)
+        committing = False
+
+        def attempt(call: Call) -> _T:
+            nonlocal committing
+            committing = False
+            with self._session(operation) as session:
+                if session.begin(self.guard.policy):
+                    call.answered()
+                result = work(session)
+                self._check_committable(session, operation)
+                committing = True
+                session.execute("COMMIT")
+                return result
+
+        def verdict(error: Exception) -> Verdict:
+            in_doubt = committing and not idempotent
+            if (
+                in_doubt
+                and isinstance(error, psycopg.Error)
+                and failures.kind_of(error) is failures.Kind.LOST
+            ):
+                return Verdict(Health.DOWN, failures.outcome_unknown(error, self.conn_id, operation))
+            return judge(error)
+
+        return self.guard.call(attempt, verdict)
+
+    def joining(self, connection: psycopg.Connection[Any] | None) -> Transactions:
+        """Transactions that are savepoints on the caller's connection, if there is one."""
+        return self if connection is None else _Joined(self, connection)
+
+    def cancel(self) -> None:
+        """From any thread: stop the running statements, and commit nothing from now on."""
+        self._cancelled = True
+        for connection in list(self._open):
+            cancel_statement(connection)
+
+    @contextmanager
+    def _session(self, operation: str) -> Iterator[Session]:
+        self._check_not_cancelled(operation)
+        session = Session.connect(**connect_options(self._parameters(), self.guard.policy))
+        self._open.add(session)
+        try:
+            self._check_not_cancelled(operation)
+            yield session
+        except Exception:
+            if session.interruption is not None:
+                raise session.interruption from None
+            if session.closed and not session.broken:
+                raise ended_by_work() from None
+            raise
+        finally:
+            self._open.discard(session)
+            session.abandon()
+
+    def _check_not_cancelled(self, operation: str) -> None:
+        if self._cancelled:
+            raise StorageError(f"Cancelled ({operation}).", source=self.conn_id, operation=operation)
+
+    def _check_committable(self, connection: psycopg.Connection[Any], operation: str) -> None:
+        """COMMIT reports no error where the transaction has already failed or ended."""
+        self._check_not_cancelled(operation)
+        status = connection.info.transaction_status
+        if status is TransactionStatus.UNKNOWN:
+            raise psycopg.OperationalError("the connection was lost before COMMIT")
+        if status is TransactionStatus.IDLE:
+            raise ended_by_work()
+        if status is not TransactionStatus.INTRANS:
+            message = (
+                f"Nothing was committed to {self.conn_id!r} ({operation}): the work returned although one of "
+                "its statements had failed or was unfinished. To go on after an error, run that statement "
+                "under `with connection.transaction():`."
+            )
+            raise StorageError(message, source=self.conn_id, operation=operation, sqlstate="25P02")
+
+
+class _Joined(Transactions):
+    """Nothing is retried here: only the owner of a transaction can run it again."""
+
+    joined = True
+
+    def __init__(self, owner: Transactions, connection: psycopg.Connection[Any]) -> None:
+        if not isinstance(connection, psycopg.Connection):
+            message = (
+                "connection must be a psycopg 3 connection, such as the one that run_transaction passes."
+            )
+            raise ConfigError(message, config_key="connection")
+        super().__init__(owner.guard, owner._parameters)
+        self._connection = connection
+
+    def run(self, work: Work[_T], *, idempotent: bool = False, operation: str = "transaction") -> _T:
+        try:
+            with _default_factories(self._connection):
+                return self._in_savepoint(work, operation)
+        except psycopg.Error as error:
+            if isinstance(self._connection, Session) and failures.is_transient(error):
+                raise  # For the enclosing ``run`` to retry.
+            failure = failures.translate(error, self.conn_id, operation)
+            cause = _redaction.cause(error)
+        raise failure from cause
+
+    def _in_savepoint(self, work: Work[_T], operation: str) -> _T:
+        connection = self._connection
+        # This also begins the caller's transaction, without which the block below would commit.
+        [(isolation,)] = connection.execute("SHOW transaction_isolation").fetchall()
+        if isolation not in ("read committed", "read uncommitted"):
+            message = (
+                f"connection is at {isolation.upper()}, where a load would miss the rows of another that it "
+                "waited for. Use READ COMMITTED."
+            )
+            raise ConfigError(message, source=self.conn_id, config_key="connection")
+        with connection.transaction():
+            try:
+                result = work(connection)
+            except BaseException:
+                cancel_statement(connection)
+                raise
+            self._check_committable(connection, operation)
+        return result
+
+
+@contextmanager
+def _default_factories(connection: psycopg.Connection[Any]) -> Iterator[None]:
+    theirs = connection.row_factory, connection.cursor_factory, connection.prepare_threshold
+    connection.row_factory, connection.cursor_factory = tuple_row, psycopg.Cursor
+    connection.prepare_threshold = None
+    try:
+        yield
+    finally:
+        connection.row_factory, connection.cursor_factory, connection.prepare_threshold = theirs
