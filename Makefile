@@ -11,7 +11,7 @@ demo: $(VENV)/.demo
 	$(BIN)/airflow-resilience demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 e2e: $(VENV)/.test
 	$(BIN)/pytest -m e2e $(ARGS)

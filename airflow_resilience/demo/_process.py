@@ -1,0 +1,100 @@
+"""A server program that can be killed together with everything that it started."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+from airflow_resilience.errors import ResilienceError
+
+_T = TypeVar("_T")
+_MARK = "RESILIENCE_PROCESS_MARK"
+
+
+class DemoError(ResilienceError):
+    """A throwaway server did not do what was asked of it."""
+
+    code = "demo_error"
+
+
+def wait_until(condition: Callable[[], _T | None], what: str, timeout: float = 240) -> _T:
+    """Return the first true value of ``condition``."""
+    deadline = time.monotonic() + timeout
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise DemoError(f"Waited {timeout:g} s in vain for {what}.")
+        time.sleep(0.2)
+    return found
+
+
+class Process:
+    """``start`` after ``kill`` runs the same command again. Its output goes to ``<home>/<name>.out``."""
+
+    def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str], home: Path) -> None:
+        self.name = name
+        self.home = home
+        self._command = command
+        self._mark = secrets.token_hex(16)
+        # Without SPT_NOENV, a process that sets its title overwrites the environment that shows the mark.
+        self._environment = {**environment, _MARK: self._mark, "SPT_NOENV": "1"}
+        self._output = home / f"{name}.out"
+        self._popen: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        self.kill()
+        with self._output.open("ab") as output:
+            # Its own session, so that Ctrl-C reaches only us and we stop things in order.
+            self._popen = subprocess.Popen(
+                self._command,
+                env=self._environment,
+                cwd=self.home,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def kill(self) -> None:
+        """SIGKILL it and its descendants, as the loss of its host would."""
+        if self._popen is None:
+            return
+        self._popen.kill()
+        self._popen.wait()
+        while family := list(self.family()):
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+            time.sleep(0.02)
+        self._popen = None
+
+    def family(self) -> Iterator[psutil.Process]:
+        """Found by a mark that they inherit: Airflow's tasks leave both the process group and the session."""
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.uids().real == os.getuid() and process.environ().get(_MARK) == self._mark:
+                    yield process
+
+    def finish(self) -> None:
+        """Wait for a command that ends by itself."""
+        if self._popen is not None and self._popen.wait() != 0:
+            raise self._failure()
+        self.kill()
+
+    def check(self) -> None:
+        """Raise if it ended without being killed by us."""
+        if self._popen is not None and self._popen.poll() is not None:
+            raise self._failure()
+
+    def output(self) -> str:
+        return self._output.read_text(errors="replace")
+
+    def _failure(self) -> DemoError:
+        return DemoError(f"{self.name} stopped unexpectedly. Its output ends:\n{self.output()[-3000:]}")
