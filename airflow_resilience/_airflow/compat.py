@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from airflow.providers.common.compat.connection import get_async_connection
 from airflow.providers.common.compat.sdk import (
     AirflowException,
@@ -38,5 +44,44 @@ __all__ = [
     "Stats",
     "TriggerEvent",
     "conf",
+    "core_timetable",
     "get_async_connection",
+    "load_dag_bag",
+    "reading_metadata_database",
 ]
+
+
+@contextmanager
+def reading_metadata_database() -> Iterator[None]:
+    """For commands: outside a task or a server, Airflow looks for Connections everywhere but its database."""
+    name = "_AIRFLOW_PROCESS_CONTEXT"
+    before = os.environ.get(name)
+    os.environ[name] = "server"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
+
+
+def load_dag_bag(path: str) -> Any:
+    """The DAGs at ``path`` and no others: before 3.3 a DagBag adds Airflow's examples."""
+    try:
+        from airflow.dag_processing.dagbag import DagBag
+    except ImportError:
+        from airflow.models.dagbag import DagBag  # type: ignore[no-redef,attr-defined,unused-ignore]
+
+    adds_examples = "include_examples" in inspect.signature(DagBag).parameters
+    options: dict[str, Any] = {"include_examples": False} if adds_examples else {}
+    return DagBag(path, **options)
+
+
+def core_timetable(timetable: Any) -> Any:
+    """A timetable that can compute its runs: from 3.2 the one on a DAG only describes them."""
+    try:
+        from airflow.serialization.encoders import coerce_to_core_timetable
+    except ImportError:
+        return timetable
+    return coerce_to_core_timetable(timetable)

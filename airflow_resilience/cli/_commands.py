@@ -1,0 +1,119 @@
+"""The subcommands as data, from which both ``airflow-resilience`` and ``airflow resilience`` are built."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+SUMMARY = "See and steer circuits, check a deployment, and audit DAGs"
+
+Option = tuple[str, dict[str, Any]]
+
+
+class Command(NamedTuple):
+    name: str
+    help: str
+    #: ``module:function`` in this package, imported only when it runs.
+    handler: str
+    options: tuple[Option, ...]
+
+
+def _option(flag: str, text: str, **settings: Any) -> Option:
+    return flag, {"help": text, **settings}
+
+
+def _output(*formats: str) -> tuple[Option, ...]:
+    return (
+        _option("--format", "how to print (default: table)", choices=("table", *formats), default="table"),
+        _option("--verbose", "show Airflow's log and tracebacks on standard error", action="store_true"),
+    )
+
+
+_NAME = _option("name", "a circuit, or the conn_id of a Connection", metavar="NAME")
+
+COMMANDS = (
+    Command(
+        "status",
+        "Show each circuit's state and recent transitions",
+        "_circuits:status",
+        (
+            _option("name", "show only this circuit, with all its history", metavar="NAME", nargs="?"),
+            *_output("json"),
+        ),
+    ),
+    Command(
+        "open",
+        "Hold a circuit open for maintenance, so that tasks park",
+        "_circuits:hold",
+        (
+            _NAME,
+            _option(
+                "--for", "how long, as in 90s, 30m, 1h30m or 2d (default: 1h)", dest="duration", default="1h"
+            ),
+            _option("--reason", "shown in status and in the tasks' logs", default="maintenance"),
+            _option(
+                "--force",
+                "take NAME as it is, even if unknown or seen by this host only",
+                action="store_true",
+            ),
+            *_output("json"),
+        ),
+    ),
+    Command(
+        "close",
+        "Close a circuit, and lift any pause",
+        "_circuits:release",
+        (
+            _NAME,
+            _option("--force", "take NAME as it is, even if unknown", action="store_true"),
+            *_output("json"),
+        ),
+    ),
+    Command(
+        "doctor",
+        "Check that this deployment is set up as the provider needs",
+        "_doctor:doctor",
+        _output("json"),
+    ),
+    Command(
+        "timeouts",
+        "Suggest timeouts from this deployment's run history",
+        "_timeouts:timeouts",
+        (
+            _option("dag_id", "only this DAG", metavar="DAG", nargs="?"),
+            _option("--days", "how far back to look (default: 90)", type=int, default=90),
+            _option("--min-runs", "successes needed for a suggestion (default: 20)", type=int, default=20),
+            *_output("json"),
+        ),
+    ),
+    Command(
+        "audit",
+        "Check DAGs against the production checklist",
+        "_audit:audit",
+        (
+            _option("path", "a DAG file or a folder of them; the files are imported", metavar="PATH"),
+            _option(
+                "--select", "apply only these rules, separated by commas", metavar="RULES", action="append"
+            ),
+            _option(
+                "--ignore", "leave out these rules, separated by commas", metavar="RULES", action="append"
+            ),
+            _option("--baseline", "leave out the findings that this file lists", metavar="FILE"),
+            _option(
+                "--write-baseline", "accept today's findings by listing them in this file", metavar="FILE"
+            ),
+            *_output("json", "sarif"),
+        ),
+    ),
+    Command(
+        "demo",
+        "Run the example DAGs against a flaky API and a throwaway PostgreSQL",
+        "_demo:demo",
+        (_option("--ui", "keep Airflow's UI running", action="store_true"),),
+    ),
+    Command(
+        "examples",
+        "Copy the example DAGs into a folder",
+        "_demo:examples",
+        (_option("directory", "where to put them", metavar="DIR"),),
+    ),
+)

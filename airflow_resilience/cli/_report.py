@@ -1,0 +1,57 @@
+"""A subcommand's answer, for scripts and for people."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+_UNWRAPPED = 10_000
+
+
+@dataclass(frozen=True)
+class Report:
+    data: Any
+    blocks: Sequence[RenderableType]
+    exit_code: int = 0
+
+    def show(self, style: str) -> None:
+        if style != "table":
+            print(json.dumps(self.data, indent=2), flush=True)
+            return
+        # In a pipe or a CI log, a row stays on one line so that grep finds it whole.
+        console = Console(
+            width=None if sys.stdout.isatty() else _UNWRAPPED, markup=False, emoji=False, highlight=False
+        )
+        with console.capture() as captured:
+            for block in self.blocks:
+                console.print(block, soft_wrap=isinstance(block, Text))
+        lines = "\n".join(line.rstrip() for line in captured.get().splitlines())
+        encoding = sys.stdout.encoding or "utf-8"
+        print(lines.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text that neither Rich nor the terminal will act on."""
+    raw = "" if value is None else str(value)
+    return Text("".join(char if char.isprintable() else ascii(char)[1:-1] for char in raw), style)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    built = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        built.add_column(header, overflow="fold")
+    for row in rows:
+        built.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    return built
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
