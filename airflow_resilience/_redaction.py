@@ -51,7 +51,7 @@ def register(secret: str | None) -> None:
     """Mask this value from now on, also where it is escaped for a URL or for JSON."""
     if not secret or len(secret) < _SHORTEST_SECRET:
         return
-    escaped = (escape(secret, errors="replace") for escape in (quote, quote_plus))
+    escaped = (escape(secret, safe, errors="replace") for escape in (quote, quote_plus) for safe in ("", "/"))
     with _known_lock:
         for spelling in (secret, json.dumps(secret)[1:-1], *escaped):
             _known.pop(spelling, None)  # What is still in use is forgotten last.

@@ -35,10 +35,12 @@ _BEGIN = (
 # IF NOT EXISTS alone fails when two sessions race.
 _CREATE = (
     f"SELECT pg_advisory_xact_lock(hashtext('{TABLE}')); "
-    f"CREATE TABLE IF NOT EXISTS {TABLE} (key text PRIMARY KEY, revision text NOT NULL, document text NOT NULL)"
+    f"CREATE TABLE IF NOT EXISTS {TABLE} "
+    "(key text PRIMARY KEY, revision text NOT NULL, document text NOT NULL)"
 )
 _LOAD = (
-    "SELECT document, revision, extract(epoch FROM clock_timestamp()), current_setting('transaction_read_only') "
+    "SELECT document, revision, extract(epoch FROM clock_timestamp()), "
+    "current_setting('transaction_read_only') "
     f"FROM (SELECT) AS clock LEFT JOIN {TABLE} ON key = {{}}"
 )
 _INSERT = f"INSERT INTO {TABLE} (document, revision, key) VALUES ({{}}, {{}}, {{}}) ON CONFLICT DO NOTHING"
