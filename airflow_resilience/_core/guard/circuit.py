@@ -42,6 +42,8 @@ class Circuit:
         if document is None:
             return _FRESH
         known = {name: document[name] for name in _FIELD_NAMES if name in document}
+        if not all(isinstance(known.get(name, 0), int | float) for name in _NUMBERS):
+            raise ValueError("a count or a time is no number")
         known["history"] = tuple(Transition(*entry) for entry in known.get("history", ()))
         return cls(**known)
 
@@ -73,3 +75,4 @@ def _with_entry(history: tuple[Transition, ...], entry: Transition) -> tuple[Tra
 
 _FRESH = Circuit()
 _FIELD_NAMES = tuple(field.name for field in fields(Circuit))
+_NUMBERS = tuple(field.name for field in fields(Circuit) if field.type in ("int", "float"))
