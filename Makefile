@@ -10,6 +10,9 @@ INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pytho
 demo: $(VENV)/.demo
 	$(BIN)/airflow-resilience demo
 
+demo-ui: $(VENV)/.demo
+	$(BIN)/airflow-resilience demo --ui
+
 test: $(VENV)/.test
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 

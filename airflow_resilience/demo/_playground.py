@@ -1,0 +1,63 @@
+"""The demo that stays up: every example on a real Airflow, to look at and to break."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import NoReturn
+
+from airflow_resilience import _redaction
+from airflow_resilience.demo import _nycflights
+from airflow_resilience.demo._examples import example_files
+from airflow_resilience.demo._process import DemoError
+from airflow_resilience.demo._screen import Screen
+from airflow_resilience.demo._stage import Stage, stage
+
+_GUIDE = """
+Airflow:    {airflow.url}  (user admin, password {password})
+Warehouse:  psql {warehouse}
+Data:       {credit}
+
+To take the APIs down for two minutes:
+    curl -X POST '{api}/outage?seconds=120'
+Then trigger planes_snapshot. It waits as deferred, and succeeds on its first try once they are back.
+
+Alerts appear below. Ctrl-C stops everything and deletes its data."""
+
+
+def run(screen: Screen) -> int:
+    files = example_files()
+    with stage(files, screen.step) as on:
+        with screen.step("Unpause the examples"):
+            _unpause_all(on, len(files))
+        screen.say(
+            _GUIDE.format(
+                airflow=on.airflow,
+                password=on.airflow.passwords["admin"],
+                warehouse=on.warehouse_uri,
+                credit=_nycflights.CREDIT,
+                api=on.api.server.url,
+            )
+        )
+        with suppress(KeyboardInterrupt):
+            _show_alerts(screen, on)
+    return 0
+
+
+def _unpause_all(on: Stage, files: int) -> None:
+    def parsed() -> bool:
+        for filename, trace in on.airflow.query("SELECT filename, stacktrace FROM import_error"):
+            raise DemoError(f"Airflow cannot import {filename}:\n{trace}")
+        return len(on.airflow.query("SELECT DISTINCT fileloc FROM dag")) == files
+
+    on.airflow.wait_until(parsed, "the examples to be parsed")
+    # Those without a timetable first: a paused DAG would miss the event that should start it.
+    for (dag_id,) in on.airflow.query("SELECT dag_id FROM dag ORDER BY next_dagrun NULLS FIRST"):
+        on.airflow.unpause(dag_id)
+
+
+def _show_alerts(screen: Screen, on: Stage) -> NoReturn:
+    shown = 0
+    while True:
+        for alert in on.airflow.wait_until(lambda: on.api.alerts[shown:], "an alert", float("inf")):  # noqa: B023
+            screen.say(f"\nAlert: {_redaction.text(alert.body.decode(errors='replace'))}", "yellow")
+            shown += 1

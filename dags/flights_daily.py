@@ -1,0 +1,118 @@
+"""
+### A day at a time: staging, validation, partition swap
+
+Each run refreshes the airlines, reads one day of flights into staging under its own run id, and then replaces
+that day in `flights` in one transaction. Readers see the old day or the new one, never half of it, and a rerun
+or a backfill leaves no duplicate.
+
+- Staging keeps what the API said, so you can look at a day that failed its checks, and retry it without
+  reading it again.
+- The timetable gives each run a whole day. On Airflow 3 a plain `@daily` has an interval of zero width.
+- `catchup=True` runs every day since `start_date`, and `max_active_runs` keeps that from flooding the API.
+
+To load days again:
+
+    airflow backfill create --dag-id flights_daily --from-date 2013-01-01 --to-date 2013-01-03 \\
+        --reprocess-behavior completed --max-active-runs 2
+"""
+
+from datetime import datetime, timedelta, timezone
+
+from airflow.sdk import DAG, task
+from airflow.timetables.interval import CronDataIntervalTimetable
+
+from airflow_resilience.auth import BearerAuth
+from airflow_resilience.checks import NotNull, RowCheck, RowCount
+from airflow_resilience.hooks.postgres import ResilientPostgresHook
+from airflow_resilience.operators.postgres import PostgresPartitionSwapOperator, PostgresUpsertOperator
+from airflow_resilience.pagination import NextUrl
+from airflow_resilience.partitions import Interval
+from airflow_resilience.sources import HttpSource, TableSource
+
+TABLES = """
+SELECT pg_advisory_xact_lock(hashtext('flights_daily'));  -- Two first runs would race.
+CREATE TABLE IF NOT EXISTS airlines (carrier text PRIMARY KEY, name text NOT NULL);
+CREATE TABLE IF NOT EXISTS flights (
+    time_hour timestamptz, carrier text, flight int, tailnum text, origin text, dest text,
+    dep_time int, arr_delay int, distance int,
+    PRIMARY KEY (time_hour, carrier, flight)
+) PARTITION BY RANGE (time_hour);
+CREATE TABLE IF NOT EXISTS flights_staging (load_id text NOT NULL, LIKE flights);
+"""
+COLUMNS = ["time_hour", "carrier", "flight", "tailnum", "origin", "dest", "dep_time", "arr_delay", "distance"]
+
+with DAG(
+    "flights_daily",
+    doc_md=__doc__,
+    schedule=CronDataIntervalTimetable("0 0 * * *", timezone="UTC"),
+    start_date=datetime(2013, 1, 1, tzinfo=timezone.utc),
+    end_date=datetime(2013, 1, 3, tzinfo=timezone.utc),  # A live source needs none.
+    catchup=True,
+    max_active_runs=2,
+    dagrun_timeout=timedelta(hours=6),
+    default_args={"retries": 1, "execution_timeout": timedelta(minutes=10), "deferrable": True},
+) as dag:
+
+    @task
+    def create_tables():
+        ResilientPostgresHook("warehouse").run(TABLES)
+
+    airlines = PostgresUpsertOperator(
+        task_id="upsert_airlines",
+        conn_id="warehouse",
+        table="airlines",
+        key=["carrier"],
+        source=HttpSource(
+            "flights_api",
+            "nyc/airlines.json",
+            params={"_shape": "objects"},
+            auth=BearerAuth(),
+            records="rows",
+            paginator=NextUrl("next_url"),
+        ),
+    )
+
+    stage = PostgresPartitionSwapOperator(
+        task_id="stage_flights",
+        conn_id="warehouse",
+        table="flights_staging",
+        partition={"load_id": "{{ run_id }}"},
+        columns=COLUMNS,
+        source=HttpSource(
+            "flights_api",
+            "nyc/flights.json",
+            params={
+                "time_hour__gte": "{{ data_interval_start | ds }}",
+                "time_hour__lt": "{{ data_interval_end | ds }}",
+                "_shape": "objects",
+                "_size": 250,
+            },
+            auth=BearerAuth(),
+            records="rows",
+            paginator=NextUrl("next_url"),
+            total="filtered_table_rows_count",  # Fewer rows than this is an error.
+        ),
+    )
+
+    publish = PostgresPartitionSwapOperator(
+        task_id="validate_and_swap",
+        conn_id="warehouse",
+        table="flights",
+        partition={"time_hour": Interval()},
+        columns=COLUMNS,
+        source=TableSource("flights_staging", where={"load_id": "{{ run_id }}"}),
+        checks=[
+            RowCount(min=100, max_drop=0.2),
+            NotNull("origin", "dest", "distance"),
+            RowCheck("distance > 0"),
+            RowCheck("carrier IN (SELECT carrier FROM airlines)"),
+        ],
+    )
+
+    @task
+    def clear_staging(run_id=None):
+        ResilientPostgresHook("warehouse").run(
+            "DELETE FROM flights_staging WHERE load_id = %s", parameters=[run_id]
+        )
+
+    create_tables() >> [airlines, stage] >> publish >> clear_staging()
