@@ -60,6 +60,11 @@ def register(secret: str | None) -> None:
             del _known[next(iter(_known))]
 
 
+def holds_secret(raw: str) -> bool:
+    """Whether a registered secret is in this text, which is about to be stored as it is."""
+    return any(known in raw for known in list(_known))
+
+
 def is_sensitive(name: object) -> bool:
     """Whether a field, column or header of this name holds something to hide."""
     return isinstance(name, str) and _SENSITIVE_NAME.search(name) is not None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import os
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from airflow.providers.common.compat.sdk import (
     AirflowSensorTimeout,
     AirflowSkipException,
     AirflowTaskTimeout,
+    Asset,
     BaseHook,
     BaseNotifier,
     BaseOperator,
@@ -24,6 +26,7 @@ from airflow.providers.common.compat.sdk import (
     Context,
     Stats,
     conf,
+    get_current_context,
 )
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
@@ -34,6 +37,7 @@ __all__ = [
     "AirflowSensorTimeout",
     "AirflowSkipException",
     "AirflowTaskTimeout",
+    "Asset",
     "BaseHook",
     "BaseNotifier",
     "BaseOperator",
@@ -46,8 +50,10 @@ __all__ = [
     "conf",
     "core_timetable",
     "get_async_connection",
+    "get_current_context",
     "load_dag_bag",
     "reading_metadata_database",
+    "require_retry_policies",
 ]
 
 
@@ -64,6 +70,11 @@ def reading_metadata_database() -> Iterator[None]:
             del os.environ[name]
         else:
             os.environ[name] = before
+
+
+def require_retry_policies() -> None:
+    if not hasattr(importlib.import_module("airflow.sdk"), "RetryPolicy"):
+        raise ImportError("ResilienceRetryPolicy needs Airflow 3.3, the first with retry_policy=.")
 
 
 def load_dag_bag(path: str) -> Any:

@@ -212,3 +212,17 @@ def test_a_chained_cause_is_redacted(clock, run):
     assert "OSError: GET /orders?access_token=*** failed" in printed
     assert "abcdef123" not in printed
     assert raised.value.__context__ is None
+
+
+def test_a_call_inside_another_does_not_multiply_attempts(clock):
+    guard, inner = clock.guard(), Script(*(down() for _ in range(9)))
+    with pytest.raises(UpstreamError):
+        guard.call(lambda _: guard.call(inner, judge), lambda _: down().verdict)
+    assert (inner.calls, circuit(clock).failures) == (3, 3)
+
+
+def test_a_call_inside_a_probe_is_not_kept_out_by_it(clock):
+    guard = trip(clock)
+    clock.now += 60
+    assert guard.call(lambda _: guard.call(Script("token"), judge), judge) == "token"
+    assert circuit(clock).phase == "closed"

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -16,6 +18,8 @@ from airflow_resilience._core.guard.state import SharedState
 from airflow_resilience._core.guard.verdict import Health, Judge, Verdict
 from airflow_resilience.errors import CircuitOpenError, RateLimitedError, ResilienceError
 from airflow_resilience.policy import Policy
+
+_in_progress: ContextVar[tuple[Call, ...]] = ContextVar("in_progress", default=())
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,9 @@ class Call:
         # Others can extend a pause without end, so the sleeps of one turn are bounded too.
         patience = min(self._policy.max_sleep, max(0.0, 2 * self._policy.max_sleep - (self._slept or 0.0)))
         has_slot = self._slept is not None
+        for outer in _in_progress.get():
+            if outer._name == self._name:
+                outer.interrupted()  # Its lease would keep out the very call that it is waiting for.
         admission = self._state.update_circuit(
             self._name, lambda circuit, now: breaker.admit(circuit, now, self._policy, patience, has_slot)
         )
@@ -69,6 +76,14 @@ class Call:
         self.number += 1
         return None
 
+    @contextmanager
+    def attempting(self) -> Iterator[None]:
+        token = _in_progress.set((*_in_progress.get(), self))
+        try:
+            yield
+        finally:
+            _in_progress.reset(token)
+
     def succeeded(self) -> None:
         self._record(Health.UP)
 
@@ -77,6 +92,9 @@ class Call:
             self._record(Health.UNKNOWN)
 
     def failed(self, raised: Exception) -> Failure:
+        if isinstance(raised, ResilienceError) and raised._circuit is not None:
+            self.interrupted()  # A guarded call inside this one has had its attempts, and was counted.
+            return Failure(raised)
         verdict = self._judge(raised)
         delay = self._delay(verdict)
         pause = delay if verdict.health is Health.THROTTLED else verdict.announced_wait
@@ -127,8 +145,7 @@ class Call:
         return _caused(self._refusal(breaker.OverQuota(error.retry_after or 0.0)), error)
 
     def _stamped(self, error: ResilienceError) -> ResilienceError:
-        if error._circuit is None:  # Otherwise it comes from a guarded call inside this one.
-            error._circuit, error._call_spacing = self._name, self._policy._call_spacing()
+        error._circuit, error._call_spacing = self._name, self._policy._call_spacing()
         return error
 
     def _refusal(self, refusal: breaker.Blocked | breaker.OverQuota) -> ResilienceError:

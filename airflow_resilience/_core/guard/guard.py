@@ -72,7 +72,8 @@ class Guard:
         while (wait := call.ask()) is not None:
             self.sleep(wait)
         try:
-            result = attempt(call)
+            with call.attempting():
+                result = attempt(call)
         except Exception as error:
             return call.failed(error)
         except BaseException:
@@ -85,7 +86,8 @@ class Guard:
         while (wait := await asyncio.to_thread(call.ask)) is not None:
             await self.async_sleep(wait)
         try:
-            result = await attempt(call)
+            with call.attempting():
+                result = await attempt(call)
         except Exception as error:
             return await asyncio.to_thread(call.failed, error)
         except asyncio.CancelledError:
