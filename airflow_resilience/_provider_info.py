@@ -49,6 +49,7 @@ def provider_info(version: str) -> dict[str, Any]:
         "name": "Resilience",
         "description": "Retry, shared circuit breakers and all-or-nothing PostgreSQL loads.",
         "versions": [version],
+        "notifications": ["airflow_resilience.notifications.ResilienceNotifier"],
         "cli": ["airflow_resilience.cli._parser.airflow_commands"],
         "config": {
             "resilience": {"description": "Options of airflow-provider-resilience.", "options": options}
