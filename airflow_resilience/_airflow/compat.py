@@ -30,10 +30,16 @@ from airflow.providers.common.compat.sdk import (
 )
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
+try:
+    from airflow.sdk.exceptions import AirflowRescheduleException, TaskDeferralTimeout
+except ImportError:  # Before Airflow 3.2.
+    from airflow.exceptions import AirflowRescheduleException, TaskDeferralTimeout
+
 __all__ = [
     "AirflowException",
     "AirflowFailException",
     "AirflowNotFoundException",
+    "AirflowRescheduleException",
     "AirflowSensorTimeout",
     "AirflowSkipException",
     "AirflowTaskTimeout",
@@ -46,10 +52,12 @@ __all__ = [
     "Connection",
     "Context",
     "Stats",
+    "TaskDeferralTimeout",
     "TriggerEvent",
     "conf",
     "core_timetable",
     "get_async_connection",
+    "redact",
     "get_current_context",
     "load_dag_bag",
     "reading_metadata_database",

@@ -1,6 +1,7 @@
 """A real PostgreSQL for each test process, and a new database for each test."""
 
 import os
+import time
 import uuid
 
 import psycopg
@@ -34,6 +35,14 @@ class Database:
     def value(self, sql, parameters=None):
         return self.rows(sql, parameters)[0][0]
 
+    def wait_for(self, sql, parameters=None):
+        """The query's value, once it is true."""
+        deadline = time.monotonic() + 60
+        while not (rows := self.rows(sql, parameters)) or not rows[0][0]:
+            assert time.monotonic() < deadline, f"never true: {sql}"
+            time.sleep(0.02)
+        return rows[0][0]
+
 
 @pytest.fixture(scope="session")
 def postgres():
@@ -49,12 +58,39 @@ def postgres_admin(postgres):
         yield connection
 
 
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    from tests.support.pgbouncer import PgBouncer
+
+    with PgBouncer(postgres) as pooler:
+        yield pooler
+
+
 @pytest.fixture
-def db(postgres, postgres_admin, add_connection):
+def db(postgres, postgres_admin, add_connection, request):
+    """With ``TEST_PGBOUNCER=1`` its Connection goes through PgBouncer."""
     name = f"test_{uuid.uuid4().hex}"
     postgres_admin.execute(f"CREATE DATABASE {name}")
     database = Database(postgres, name)
-    add_connection(database.conn_id, database.uri)
+    front = request.getfixturevalue("pgbouncer") if os.environ.get("TEST_PGBOUNCER") else postgres
+    add_connection(database.conn_id, front.uri(name))
     yield database
     database.connection.close()
     postgres_admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def pooled_db(db, pgbouncer, add_connection):
+    """``db``, whose Connection goes through PgBouncer in transaction mode."""
+    add_connection(db.conn_id, pgbouncer.uri(db.name))
+    return db
+
+
+@pytest.fixture
+def postgres_proxy(db, add_connection):
+    """A relay that cuts connections, through which ``db``'s Connection then goes."""
+    from tests.support.postgres_proxy import PostgresProxy
+
+    with PostgresProxy(db.server) as proxy:
+        add_connection(db.conn_id, proxy.uri(db.name))
+        yield proxy

@@ -58,14 +58,27 @@ class Session(psycopg.Connection[tuple[Any, ...]]):
 
     #: What interrupted a statement. Cleaning up after it raises driver errors, which must not hide it.
     interruption: BaseException | None = None
+    writable = False
+    committing = False
 
-    def begin(self, policy: Policy) -> bool:
-        """Start a READ COMMITTED transaction, and say whether it may write. It takes no snapshot yet."""
+    @property
+    def ended_early(self) -> bool:
+        """Whether the work itself closed the connection or ended the transaction."""
+        idle = self.info.transaction_status is TransactionStatus.IDLE and not self.committing
+        return idle or (self.closed and not self.broken)
+
+    def begin(self, policy: Policy) -> None:
+        """Start a READ COMMITTED transaction, which takes no snapshot yet, or close."""
+        self.committing = False
         try:
-            return self._begin(self._watch_client(policy))
-        except (psycopg.errors.InvalidParameterValue, psycopg.errors.UndefinedObject):
-            self.execute("ROLLBACK")  # Not every platform can watch a client.
-            return self._begin("")
+            try:
+                self._begin(self._watch_client(policy))
+            except (psycopg.errors.InvalidParameterValue, psycopg.errors.UndefinedObject):
+                self.execute("ROLLBACK")  # Not every platform can watch a client.
+                self._begin("")
+        except BaseException:
+            self.close()
+            raise
 
     def abandon(self) -> None:
         """Closing rolls back, but the server would first run its statement to the end."""
@@ -88,11 +101,11 @@ class Session(psycopg.Connection[tuple[Any, ...]]):
     def rollback(self) -> NoReturn:
         raise ended_by_work()
 
-    def _begin(self, settings: str) -> bool:
+    def _begin(self, settings: str) -> None:
         cursor = self.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {settings} SHOW transaction_read_only")
         while cursor.nextset():
             pass
-        return cursor.fetchone() == ("off",)
+        self.writable = cursor.fetchone() == ("off",)
 
     def _watch_client(self, policy: Policy) -> str:
         """So that a killed worker's locks go with it."""

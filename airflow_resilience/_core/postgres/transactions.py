@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -27,8 +28,12 @@ _T = TypeVar("_T")
 Work = Callable[[psycopg.Connection[Any]], _T]
 
 
+class Cancelled(BaseException):
+    """Ends cancelled work. As with Ctrl-C, no handler of errors should take it for one."""
+
+
 class Transactions:
-    """Each attempt has a new connection, and keeps nothing in its session, so PgBouncer may sit in between.
+    """Nothing is kept in a session from one transaction to the next, so PgBouncer may sit in between.
 
     :param parameters: gives libpq's parameters, anew for each attempt since an IAM token expires
     """
@@ -41,27 +46,28 @@ class Transactions:
         self.conn_id = guard.source
         self._parameters = parameters
         self._open: set[psycopg.Connection[Any]] = set()
-        self._cancelled = False
+        self._cancelled = threading.Event()
+        self._spare: list[Session] | None = None
 
     def run(self, work: Work[_T], *, idempotent: bool = False, operation: str = "transaction") -> _T:
         """Commit ``work(connection)`` and return its result. Only driver errors are retried or translated."""
         judge = failures.judge(self.conn_id, operation)
-        committing = False
+        session: Session | None = None
 
         def attempt(call: Call) -> _T:
-            nonlocal committing
-            committing = False
-            with self._session(operation) as session:
-                if session.begin(self.guard.policy):
+            nonlocal session
+            session = None
+            with self._session() as session:
+                if session.writable:
                     call.answered()
                 result = work(session)
                 self._check_committable(session, operation)
-                committing = True
+                session.committing = True
                 session.execute("COMMIT")
                 return result
 
         def verdict(error: Exception) -> Verdict:
-            in_doubt = committing and not idempotent
+            in_doubt = session is not None and session.committing and not idempotent
             if (
                 in_doubt
                 and isinstance(error, psycopg.Error)
@@ -76,37 +82,76 @@ class Transactions:
         """Transactions that are savepoints on the caller's connection, if there is one."""
         return self if connection is None else _Joined(self, connection)
 
-    def cancel(self) -> None:
-        """From any thread: stop the running statements, and commit nothing from now on."""
-        self._cancelled = True
+    @contextmanager
+    def keeping_connection(self) -> Iterator[None]:
+        """In here, transactions that follow each other share a connection."""
+        spare = self._spare = []
+        try:
+            yield
+        finally:
+            self._spare = None
+            while spare:
+                spare.pop().close()
+
+    def interrupt(self) -> None:
+        """Stop the running statements."""
         for connection in list(self._open):
             cancel_statement(connection)
 
+    def cancel(self) -> None:
+        """From another thread: make the running or the next ``run`` raise ``Cancelled``. Clean-up may follow."""
+        self._cancelled.set()
+        self.interrupt()
+
     @contextmanager
-    def _session(self, operation: str) -> Iterator[Session]:
-        self._check_not_cancelled(operation)
-        session = Session.connect(**connect_options(self._parameters(), self.guard.policy))
+    def _session(self) -> Iterator[Session]:
+        self._check_not_cancelled()
+        session = self._begin_on_spare() or self._begin_anew()
         self._open.add(session)
         try:
-            self._check_not_cancelled(operation)
+            self._check_not_cancelled()
             yield session
-        except Exception:
-            if session.interruption is not None:
-                raise session.interruption from None
-            if session.closed and not session.broken:
-                raise ended_by_work() from None
+        except BaseException as error:
+            ended_early = session.ended_early
+            session.abandon()
+            if isinstance(error, Exception):
+                self._raise_true_cause(session, ended_early)
             raise
         finally:
             self._open.discard(session)
-            session.abandon()
+        if (spare := self._spare) is None:
+            session.close()
+        else:
+            spare.append(session)
 
-    def _check_not_cancelled(self, operation: str) -> None:
-        if self._cancelled:
-            raise StorageError(f"Cancelled ({operation}).", source=self.conn_id, operation=operation)
+    def _begin_anew(self) -> Session:
+        session = Session.connect(**connect_options(self._parameters(), self.guard.policy))
+        session.begin(self.guard.policy)
+        return session
+
+    def _begin_on_spare(self) -> Session | None:
+        try:
+            session = (self._spare or []).pop()
+            session.begin(self.guard.policy)
+        except (IndexError, psycopg.Error):
+            return None  # That an idle connection was dropped says nothing about the server now.
+        return session
+
+    def _raise_true_cause(self, session: Session, ended_early: bool) -> None:
+        if session.interruption is not None:
+            raise session.interruption from None
+        self._check_not_cancelled()
+        if ended_early:
+            raise ended_by_work() from None
+
+    def _check_not_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            self._cancelled.clear()
+            raise Cancelled from None
 
     def _check_committable(self, connection: psycopg.Connection[Any], operation: str) -> None:
         """COMMIT reports no error where the transaction has already failed or ended."""
-        self._check_not_cancelled(operation)
+        self._check_not_cancelled()
         status = connection.info.transaction_status
         if status is TransactionStatus.UNKNOWN:
             raise psycopg.OperationalError("the connection was lost before COMMIT")

@@ -1,0 +1,57 @@
+"""Failures to connect that handlers written for the stock hook still catch."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import psycopg
+from airflow.providers.postgres.hooks.postgres import USE_PSYCOPG3
+
+from airflow_resilience._core.guard.verdict import Health, Judge, Verdict
+from airflow_resilience._core.postgres import failures
+from airflow_resilience.errors import CircuitOpenError, ConfigError, ResilienceError, StorageError
+
+if TYPE_CHECKING or USE_PSYCOPG3:
+    from psycopg import OperationalError
+else:
+    from psycopg2 import OperationalError
+
+
+class DatabaseUnavailable(StorageError, OperationalError):  # type: ignore[misc]
+    pass
+
+
+class DatabaseMisconfigured(ConfigError, OperationalError):
+    pass
+
+
+class DatabaseCircuitOpen(CircuitOpenError, OperationalError):
+    pass
+
+
+_TWINS: dict[type, type[ResilienceError]] = {
+    StorageError: DatabaseUnavailable,
+    ConfigError: DatabaseMisconfigured,
+    CircuitOpenError: DatabaseCircuitOpen,
+}
+
+
+def connect_judge(conn_id: str) -> Judge:
+    """For either of the stock drivers: while connecting, both have only libpq's text."""
+    judge = failures.judge(conn_id, "connect")
+
+    def verdict(error: Exception) -> Verdict:
+        if isinstance(error, OperationalError | psycopg.OperationalError):
+            return judge(psycopg.OperationalError(str(error)))
+        return Verdict(Health.UNKNOWN)
+
+    return verdict
+
+
+def as_driver_error(error: ResilienceError) -> ResilienceError:
+    if type(error) not in _TWINS:
+        return error
+    twin = _TWINS[type(error)](error.message)
+    twin.__dict__.update(vars(error))
+    twin.__cause__ = error.__cause__
+    return twin.with_traceback(error.__traceback__)

@@ -1,0 +1,186 @@
+"""The stock PostgreSQL hook, with guarded connections, retried transactions and all-or-nothing loads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from airflow.providers.postgres.hooks.postgres import PostgresHook
+
+from airflow_resilience import _redaction
+from airflow_resilience._airflow import connections
+from airflow_resilience._airflow.compat import Connection, get_current_context
+from airflow_resilience._airflow.guards import guard_for
+from airflow_resilience._airflow.libpq import connect_parameters
+from airflow_resilience._core.guard.guard import Guard
+from airflow_resilience._core.postgres.session import timeouts
+from airflow_resilience._core.postgres.transactions import Transactions
+from airflow_resilience.errors import ResilienceError
+from airflow_resilience.hooks._postgres_errors import as_driver_error, connect_judge
+from airflow_resilience.policy import Policy
+
+if TYPE_CHECKING:
+    import psycopg
+    from sqlalchemy.engine import Engine
+
+    from airflow_resilience.result import LoadResult
+
+__all__ = ["ResilientPostgresHook"]
+
+_T = TypeVar("_T")
+
+
+class ResilientPostgresHook(PostgresHook):
+    """Takes the stock hook's arguments. Its inherited methods retry connecting, and never a statement.
+
+    :param policy: overrides the deployment's settings for this hook
+    """
+
+    def __init__(self, *args: Any, policy: Policy | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.policy = policy
+
+    def run_transaction(self, work: Callable[[psycopg.Connection[Any]], _T], idempotent: bool = False) -> _T:
+        """Commit ``work(connection)`` and return its result. After a transient error it runs again, whole.
+
+        :param idempotent: whether it may also run again when it is unknown whether COMMIT took effect
+        """
+        return self._transactions.run(work, idempotent=idempotent, operation="transaction")
+
+    def upsert(
+        self,
+        table: str,
+        rows: Iterable[Any],
+        key: str | Sequence[str],
+        *,
+        version_column: str | None = None,
+        update: Sequence[str] | Mapping[str, str] | None = None,
+        touch: str | Sequence[str] | None = None,
+        transform: Callable[[Any], Any] | None = None,
+        columns: Sequence[str] | Mapping[str, str] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        checks: Sequence[Any] = (),
+        quarantine: str | None = None,
+        max_rejects: float | None = None,
+        marker_table: str | None = None,
+        connection: psycopg.Connection[Any] | None = None,
+    ) -> LoadResult:
+        """Insert the new rows and update the changed ones, all or none. ``docs/loads.md`` has the options."""
+        from airflow_resilience._core.postgres.load import upsert
+
+        with self._transactions.keeping_connection():
+            return upsert(
+                self._transactions.joining(connection),
+                table,
+                rows,
+                key=key,
+                version_column=version_column,
+                update=update,
+                touch=touch,
+                transform=transform,
+                columns=columns,
+                constants=constants,
+                checks=checks,
+                quarantine=quarantine,
+                max_rejects=max_rejects,
+                marker_table=marker_table,
+                run=_current_run(),
+            )
+
+    def swap_partition(
+        self,
+        table: str,
+        rows: Iterable[Any],
+        partition: Mapping[str, Any],
+        *,
+        strategy: Literal["replace", "exchange"] = "replace",
+        allow_empty: bool = False,
+        transform: Callable[[Any], Any] | None = None,
+        columns: Sequence[str] | Mapping[str, str] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        checks: Sequence[Any] = (),
+        quarantine: str | None = None,
+        max_rejects: float | None = None,
+        marker_table: str | None = None,
+        connection: psycopg.Connection[Any] | None = None,
+    ) -> LoadResult:
+        """Replace a partition's rows, all or none. ``docs/loads.md`` has the options."""
+        from airflow_resilience._core.postgres.load import swap_partition
+
+        with self._transactions.keeping_connection():
+            return swap_partition(
+                self._transactions.joining(connection),
+                table,
+                rows,
+                partition=partition,
+                strategy=strategy,
+                allow_empty=allow_empty,
+                transform=transform,
+                columns=columns,
+                constants=constants,
+                checks=checks,
+                quarantine=quarantine,
+                max_rejects=max_rejects,
+                marker_table=marker_table,
+                run=_current_run(),
+            )
+
+    @classmethod
+    def get_connection(cls, conn_id: str) -> Connection:
+        return connections.get_connection(conn_id)
+
+    def get_sqlalchemy_engine(self, engine_kwargs: dict[str, Any] | None = None) -> Engine:
+        from sqlalchemy import event
+
+        def connect(dialect: Any, _record: Any, arguments: Any, parameters: dict[str, Any]) -> Any:
+            return self._connect(lambda limited: dialect.connect(*arguments, **limited), parameters)
+
+        engine = super().get_sqlalchemy_engine(engine_kwargs)
+        event.listen(engine, "do_connect", connect)
+        return engine
+
+    def _create_connection(self, conn_args: dict[str, Any]) -> Any:
+        return self._connect(super()._create_connection, conn_args)
+
+    def _connect(self, connect: Callable[[dict[str, Any]], _T], parameters: dict[str, Any]) -> _T:
+        _redaction.register(parameters.get("password"))
+        limited = {**timeouts(self._guard.policy), **parameters}
+        try:
+            return self._guard.call(lambda _: connect(limited), connect_judge(self.get_conn_id()))
+        except ResilienceError as raised:
+            error = as_driver_error(raised)
+        raise error
+
+    @cached_property
+    def _guard(self) -> Guard:
+        connections.protected(self.connection)
+        return guard_for(self.get_conn_id(), self.policy)
+
+    @cached_property
+    def _transactions(self) -> Transactions:
+        return Transactions(self._guard, self._libpq_parameters)
+
+    def _libpq_parameters(self) -> dict[str, Any]:
+        parameters = connect_parameters(self.connection)
+        if self.options:
+            parameters.setdefault("options", self.options)
+        if self.database:
+            parameters["dbname"] = self.database
+        if connections.extras(self.connection).get("iam"):
+            user, token, port = self.get_iam_token(deepcopy(self.connection))
+            _redaction.register(token)
+            parameters.update(user=user, password=token, port=port)
+        return parameters
+
+
+def _current_run() -> Any:
+    from airflow_resilience._core.postgres.load import Run
+
+    try:
+        task = get_current_context()["ti"]
+    except RuntimeError:
+        return None  # Not in a task.
+    map_index = -1 if task.map_index is None else task.map_index
+    return Run(dag_id=task.dag_id, task_id=task.task_id, run_id=task.run_id, map_index=map_index)
