@@ -24,9 +24,12 @@ from airflow.providers.common.compat.sdk import (
     BaseSensorOperator,
     Connection,
     Context,
+    PokeReturnValue,
     Stats,
     conf,
+    determine_kwargs,
     get_current_context,
+    redact,
 )
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
@@ -51,7 +54,9 @@ __all__ = [
     "BaseTrigger",
     "Connection",
     "Context",
+    "PokeReturnValue",
     "Stats",
+    "determine_kwargs",
     "TaskDeferralTimeout",
     "TriggerEvent",
     "conf",
@@ -61,6 +66,7 @@ __all__ = [
     "get_current_context",
     "load_dag_bag",
     "reading_metadata_database",
+    "task_context",
     "require_retry_policies",
 ]
 
@@ -104,3 +110,19 @@ def core_timetable(timetable: Any) -> Any:
     except ImportError:
         return timetable
     return coerce_to_core_timetable(timetable)
+
+
+@contextmanager
+def task_context(values: dict[str, Any]) -> Iterator[Any]:
+    """For running a task with no task runner: ``values`` and Airflow's accessors, as the current context."""
+    from airflow.sdk.execution_time import context as runtime
+
+    context: Any = {
+        "conn": runtime.ConnectionAccessor(),
+        "macros": runtime.MacrosAccessor(),
+        "outlet_events": runtime.OutletEventAccessors(),
+        "var": {"json": runtime.VariableAccessor(True), "value": runtime.VariableAccessor(False)},
+        **values,
+    }
+    with runtime.set_current_context(context):
+        yield context
