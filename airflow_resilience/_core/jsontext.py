@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache
 from itertools import accumulate
@@ -48,14 +48,33 @@ def parse(
 
 
 def dump(value: Any) -> bytes:
-    """Compact JSON, with a ``Decimal`` as a number and dates in ISO 8601. Raises ``TypeError`` or ``ValueError``."""
-    return _encoder()(value)
+    """Compact JSON, with a ``Decimal`` as a number and dates in ISO 8601. Raises ``TypeError``."""
+    try:
+        return _encoder()(value)
+    except ValueError:
+        return _dump_leniently(value)
+
+
+def is_unfinished(data: bytes) -> bool:
+    """Whether the text ends inside its outermost object or list."""
+    return data[:_SNIPPET_BYTES].lstrip().startswith((b"[", b"{")) and sum(_brackets(data)) > 0
 
 
 def snippet(data: bytes | bytearray | str) -> str:
     """The start of a text, with room for ``ParseError`` to mask it before cutting it."""
     start = data[:_SNIPPET_BYTES]
     return start if isinstance(start, str) else start.decode(errors="replace")
+
+
+def _dump_leniently(value: Any) -> bytes:
+    """What ``parse`` lets through and msgspec refuses: half a surrogate pair, and NaN."""
+    if isinstance(value, dict):
+        return b"{%b}" % b",".join(
+            _dump_leniently(str(key)) + b":" + dump(item) for key, item in value.items()
+        )
+    if isinstance(value, list | tuple):
+        return b"[%b]" % b",".join(map(dump, value))
+    return (str(value) if isinstance(value, Decimal) else json.dumps(value)).encode()
 
 
 def _utf8(data: bytes | bytearray | str) -> bytes | bytearray:
@@ -69,13 +88,16 @@ def _utf8(data: bytes | bytearray | str) -> bytes | bytearray:
 
 def _deeper_than(limit: int, data: bytes | bytearray) -> bool:
     """Measured on the bytes, so that no parser recurses into a text that is refused."""
-    if len(data) <= limit:
-        return False
+    return len(data) > limit and any(map(limit.__lt__, accumulate(_brackets(data))))
+
+
+def _brackets(data: bytes | bytearray) -> Sequence[int]:
+    """1 for each that opens and -1 for each that closes, outside strings."""
     if b"\\" in data:
         data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     # Dropping two adjacent quotes leaves every other byte inside or outside a string as it was.
     steps = _STRING.sub(b"", data.translate(_STEPS, _NO_STRUCTURE).replace(b'""', b""))
-    return any(map(limit.__lt__, accumulate(memoryview(steps).cast("b"))))
+    return memoryview(steps).cast("b")
 
 
 def _decode(utf8: bytes | bytearray) -> Any:
