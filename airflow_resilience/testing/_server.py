@@ -15,7 +15,6 @@ from typing import Any
 from airflow_resilience.testing import _wire
 from airflow_resilience.testing._script import Action, Refuse, Reply, Request, Step, action_for
 
-_HOST = "127.0.0.1"
 _CLIENT_FAULTS = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
 
 
@@ -23,11 +22,12 @@ class FaultyServer:
     """Serves from a background thread for the length of a ``with`` block.
 
     :param tls: a server-side context, to serve HTTPS
+    :param host: the IPv4 address to listen on
     :param port: a free one by default
     """
 
-    def __init__(self, *, tls: ssl.SSLContext | None = None, port: int = 0) -> None:
-        self.port = port
+    def __init__(self, *, tls: ssl.SSLContext | None = None, host: str = "127.0.0.1", port: int = 0) -> None:
+        self.host, self.port = host, port
         #: Every request so far, in order of arrival, those during an outage included.
         self.requests: list[Request] = []
         self._tls = tls
@@ -41,7 +41,7 @@ class FaultyServer:
     @property
     def url(self) -> str:
         """The origin, with no slash at its end. It is also the URI of a Connection to plain HTTP."""
-        return f"{'https' if self._tls else 'http'}://{_HOST}:{self.port}"
+        return f"{'https' if self._tls else 'http'}://{self.host}:{self.port}"
 
     def on(self, path: str, first: Step, *later: Step) -> None:
         """Answer a path, or a glob of paths, with each step in turn and then with the last for ever.
@@ -102,7 +102,7 @@ class FaultyServer:
         # asyncio sets TCP_NODELAY only where the protocol is named.
         bound = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        bound.bind((_HOST, self.port))
+        bound.bind((self.host, self.port))
         self.port = bound.getsockname()[1]
         return bound
 

@@ -1,0 +1,80 @@
+"""Bodies for aiohttp: a request's in a form that can be sent again, and a response's read whole."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import aiohttp
+
+from airflow_resilience._core.http import body, replay
+from airflow_resilience._core.http.exchange import Exchange
+from airflow_resilience._core.http.request import Request
+from airflow_resilience.errors import ConfigError
+
+
+async def encoded(request: Request) -> Request:
+    """Encode a form once for all attempts: aiohttp closes its files after the first."""
+    data, described = request.data, {}
+    if data is not None and request.json is not None:
+        raise ConfigError("A request takes data or json, not both.", config_key="json")
+    if isinstance(data, Mapping | list | tuple):
+        data = aiohttp.FormData(data)
+    if isinstance(data, aiohttp.FormData):
+        data = data()
+    if isinstance(data, aiohttp.Payload):
+        described, data = {"Content-Type": data.content_type}, await data.as_bytes()
+    elif hasattr(data, "read") and (start := replay.position(data)) is not None:
+        if isinstance(data.read(0), bytes):
+            described = {"Content-Length": str(data.seek(0, 2) - start)}
+            data.seek(start)
+    given = {str(name).lower() for name in request.headers or {}}
+    missing = {name: value for name, value in described.items() if name.lower() not in given}
+    return replace(request, data=data, headers={**missing, **(request.headers or {})})
+
+
+def outgoing(data: Any) -> Any:
+    """A file is sent through a reader of our own, so that it stays open for the next attempt."""
+    return _pieces(data) if hasattr(data, "read") and not isinstance(data, AsyncIterable) else data
+
+
+async def _pieces(file: Any) -> AsyncIterator[bytes]:
+    while piece := await asyncio.to_thread(file.read, body.CHUNK):
+        yield piece.encode() if isinstance(piece, str) else piece
+
+
+def decompresses(exchange: Exchange, session: aiohttp.ClientSession) -> bool:
+    return bool(exchange.options.get("auto_decompress", session.auto_decompress))
+
+
+async def load(
+    response: aiohttp.ClientResponse,
+    exchange: Exchange,
+    session: aiohttp.ClientSession,
+    max_bytes: int | None,
+) -> bytes:
+    """Read the body, and leave it readable through ``read``, ``json``, ``text`` and ``content``."""
+    pieces, size = [], 0
+    async for piece in response.content.iter_any():
+        body.check_size(size := size + len(piece), max_bytes)
+        pieces.append(piece)
+    whole, encoding = b"".join(pieces), response.headers.get("Content-Encoding")
+    if whole and encoding and decompresses(exchange, session) and not exchange.options.get("stream"):
+        whole = await asyncio.to_thread(body.decompress, whole, encoding, max_bytes)
+    response._body = whole
+    response.content = aiohttp.StreamReader(_NoSocket(), body.CHUNK, loop=asyncio.get_running_loop())  # type: ignore[arg-type]
+    response.content.feed_data(whole)
+    response.content.feed_eof()
+    return whole
+
+
+class _NoSocket:
+    """What a ``StreamReader`` asks of its protocol, where there is no flow to control."""
+
+    _reading_paused = False
+
+    def pause_reading(self) -> None: ...
+
+    def resume_reading(self, **_: object) -> None: ...

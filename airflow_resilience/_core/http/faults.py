@@ -1,0 +1,83 @@
+"""Why an attempt failed, in the same terms whichever driver made it."""
+
+from __future__ import annotations
+
+import re
+import ssl
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+_DRIVERS = frozenset({"requests", "urllib3", "aiohttp"})
+_QUERY = re.compile(r"\?[^\s'\"]+")
+_PROXY_REFUSAL = re.compile(r"Tunnel connection failed: (4(?!08|29)\d\d)")
+
+
+class Kind(Enum):
+    TRANSIENT = "transient"  # The server is in trouble.
+    THROTTLED = "throttled"
+    BUSY = "busy"  # The server is well, and still at work on this very request.
+    REFUSED = "refused"  # The server answered, and would answer the same again.
+    GARBLED = "garbled"  # The answer cannot be read.
+    INSECURE = "insecure"  # TLS cannot be agreed on.
+    UNSENDABLE = "unsendable"  # The request or its settings are at fault.
+
+
+@dataclass(eq=False, repr=False)
+class Fault(Exception):
+    """Raised by an attempt and never seen by a user. Its text holds no query string."""
+
+    kind: Kind
+    what: str
+    #: The server may have acted on the request.
+    arrived: bool = False
+    status: int | None = None
+    retry_after: float | None = None
+    #: The start of the response's body.
+    said: str = ""
+    #: Replaces the advice that goes with the kind.
+    advice: str | None = None
+    #: The method and URL that failed, if not those of the exchange.
+    request: tuple[str, str] | None = None
+    #: What a stock hook would have raised, and the attributes that its handlers read.
+    stock: tuple[type[Exception], ...] = ()
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.what
+
+
+def network_fault(error: BaseException, *, sent: bool) -> Fault:
+    """The fault behind a driver's error. ``sent`` is whether any of the request may have left."""
+    root = root_cause(error)
+    what = f"{type(root).__name__}: {_QUERY.sub('', str(root))[:300]}".rstrip(": ")
+    stock = (type(error),) if _is_drivers(error) and isinstance(error, Exception) else ()
+    if isinstance(root, ssl.SSLError) and _is_disagreement(root, sent):
+        return Fault(Kind.INSECURE, what, stock=stock)
+    if _PROXY_REFUSAL.search(what):
+        return Fault(Kind.UNSENDABLE, what, stock=stock)
+    return Fault(Kind.TRANSIENT, what, arrived=sent, stock=stock)
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """The error beneath the drivers' wrappers, whose own text repeats the URL."""
+    while _is_drivers(error):
+        wrapped = error.__cause__ or next((arg for arg in error.args if isinstance(arg, BaseException)), None)
+        if not isinstance(wrapped, Exception):
+            break
+        error = wrapped
+    return error
+
+
+def _is_drivers(error: BaseException) -> bool:
+    return type(error).__module__.partition(".")[0] in _DRIVERS
+
+
+def _is_disagreement(error: ssl.SSLError, sent: bool) -> bool:
+    """Whether the two sides' settings are at fault, rather than a connection that broke."""
+    if isinstance(error, ssl.SSLEOFError | ssl.SSLSyscallError | ssl.SSLZeroReturnError):
+        return False
+    reason = getattr(error, "reason", None) or ""
+    if sent:  # In TLS 1.3 the verdict on a client's certificate comes after the handshake.
+        return "CERTIFICATE" in reason or "UNKNOWN_CA" in reason
+    return "INTERNAL_ERROR" not in reason and "EOF" not in reason

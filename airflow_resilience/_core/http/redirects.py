@@ -1,0 +1,57 @@
+"""Which request follows a redirect (RFC 9110, 15.4)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from urllib.parse import quote, urljoin
+
+from requests.utils import requote_uri
+
+from airflow_resilience._core.http import urls
+from airflow_resilience._core.http.faults import Fault, Kind
+
+STATUSES = frozenset({301, 302, 303, 307, 308})
+_READS = ("GET", "HEAD")
+
+
+@dataclass(frozen=True, repr=False)
+class Hop:
+    """One request of a chain."""
+
+    method: str
+    url: str
+    #: It goes to the Connection's origin, as did all before it, so it may carry credentials.
+    trusted: bool
+    has_body: bool = True
+
+
+def follow(hop: Hop, status: int, location: str, home: urls.Origin) -> Hop:
+    url, origin = _resolve(hop.url, location, status)
+    trusted = hop.trusted and home.covers(origin)
+    if status in (307, 308) or (status != 303 and hop.method in _READS):
+        return Hop(hop.method, url, trusted, hop.has_body)
+    if status == 301 or (status == 302 and _only_adds_tls(hop.url, url)):
+        # The server did nothing, and the GET that clients send next would pass for a successful write.
+        advice = f"Following it would drop the request's body. Call {urls.without_query(url)} instead."
+        raise Fault(Kind.REFUSED, f"{status}:Moved", status=status, advice=advice)
+    return Hop("HEAD" if hop.method == "HEAD" else "GET", url, trusted, has_body=False)
+
+
+def _resolve(base: str, location: str, status: int) -> tuple[str, urls.Origin]:
+    try:
+        url = urljoin(base, requote_uri(_escaped(location)))
+    except ValueError:
+        url = ""
+    if origin := urls.origin(url):
+        return url, origin
+    advice = "It redirects to something that is not an HTTP URL."
+    raise Fault(Kind.REFUSED, f"{status}:Redirect", status=status, advice=advice)
+
+
+def _escaped(location: str) -> str:
+    """The bytes that were sent, which the drivers hand over as Latin-1."""
+    return "".join(char if char.isascii() else quote(char, encoding="latin-1") for char in location)
+
+
+def _only_adds_tls(old: str, new: str) -> bool:
+    return old.startswith("http:") and new.startswith("https:") and urls.moved_to(old, new) == new

@@ -1,0 +1,41 @@
+"""What a caller asks of a client. It imports no driver."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+#: RFC 9110, 9.2.2.
+IDEMPOTENT_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"})
+#: The stock hooks return a 3xx that was not followed.
+UNFOLLOWED = range(300, 400)
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    method: str
+    #: An endpoint under the Connection's base URL, or an absolute URL.
+    target: str | None = None
+    _: KW_ONLY
+    params: Any = None
+    data: Any = None
+    json: Any = None
+    files: Any = None
+    headers: Mapping[str, Any] | None = None
+    #: The stock hooks' ``extra_options``.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    #: Safe to repeat, whatever the method.
+    idempotent: bool = False
+    #: It carries an idempotency key, which makes it safe to repeat.
+    keyed: bool = False
+    #: ``headers`` were written for this very URL, so secret ones go along even to another origin.
+    addressed: bool = False
+    #: Statuses beside 2xx that are answers, not failures.
+    accept: Container[int] = ()
+    #: The most that the response's body may hold once decompressed.
+    max_bytes: int | None = None
+
+    @property
+    def repeatable(self) -> bool:
+        return self.idempotent or self.keyed or self.method in IDEMPOTENT_METHODS
