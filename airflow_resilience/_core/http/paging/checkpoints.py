@@ -60,7 +60,8 @@ SELECT records FROM {pages} JOIN {reads} ON id = read_id
 WHERE id = %(id)s AND owner = %(owner)s AND number >= %(start)s AND number < %(stop)s ORDER BY number"""
 _START_OVER = """
 WITH mine AS (
-    UPDATE {reads} SET restarted = true, started_at = now() WHERE id = %(id)s AND owner = %(owner)s RETURNING id)
+    UPDATE {reads} SET restarted = true, started_at = now()
+    WHERE id = %(id)s AND owner = %(owner)s RETURNING id)
 DELETE FROM {pages} WHERE read_id IN (SELECT id FROM mine)"""
 _FORGET = "DELETE FROM {reads} WHERE id = %(id)s AND owner = %(owner)s"
 

@@ -6,15 +6,14 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
-from urllib.parse import urlsplit
 
 from airflow_resilience._core import events, jsontext
+from airflow_resilience._core.http import urls
+from airflow_resilience._core.http.client import Client
 from airflow_resilience._core.http.paging.page import Answer, ReceivedPage
 from airflow_resilience._core.http.request import Request
 from airflow_resilience.errors import ConfigError, UpstreamError
 from airflow_resilience.pagination import PageRequest
-
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class ReadClosed(BaseException):
@@ -23,24 +22,22 @@ class ReadClosed(BaseException):
 
 class PageFetcher:
     def __init__(
-        self, client: Any, method: str, max_bytes: int, first_requests: Iterable[PageRequest]
+        self, client: Client, method: str, max_bytes: int, first_requests: Iterable[PageRequest]
     ) -> None:
         self._client = client
         self._method = method
         self._max_bytes = max_bytes
         self._closed = threading.Event()
         self._guard = replace(client.guard, sleep=self._sleep)
-        self._home = {_origin(client.url(request.url)) for request in first_requests} | {
-            _origin(client.base_url)
-        }
+        named = (client.base_url, *(client.url(request.url) for request in first_requests))
+        self._home = {origin for url in named if (origin := urls.origin(url))}
         self._warned = False
 
     def fetch(self, request: PageRequest, read: Callable[[Answer], ReceivedPage]) -> ReceivedPage:
         def consume(response: Any) -> ReceivedPage:
             return read(Answer(response.status_code, response.url, response.headers, response.content))
 
-        page: ReceivedPage = self._client.send(self._prepared(request), guard=self._guard, consume=consume)
-        return page
+        return self._client.send(self._prepared(request), guard=self._guard, consume=consume)
 
     def stop_parking(self) -> None:
         self._guard = self._guard.mid_read()
@@ -53,8 +50,9 @@ class PageFetcher:
             raise ReadClosed
 
     def _prepared(self, request: PageRequest) -> Request:
-        if _origin(self._client.url(request.url)) not in self._home:
-            request = self._for_stranger(request)
+        origin = urls.origin(self._client.url(request.url))
+        if origin is not None and not any(home.covers(origin) for home in self._home):
+            request = self._for_stranger(request, origin)
         headers = dict(request.headers)
         body = None if request.json is None else _encoded(request.json)
         if body is not None and "content-type" not in map(str.lower, headers):
@@ -63,19 +61,17 @@ class PageFetcher:
             self._method, request.url, data=body, headers=headers, idempotent=True, max_bytes=self._max_bytes
         )
 
-    def _for_stranger(self, request: PageRequest) -> PageRequest:
+    def _for_stranger(self, request: PageRequest, origin: urls.Origin) -> PageRequest:
         """The client withholds the Connection's credentials; the source's own may be as secret."""
-        source, (scheme, host, port) = self._guard.source, _origin(request.url)
-        if request.json is not None:
-            raise UpstreamError(
-                f"A next link of {source!r} leads to another origin, {scheme}://{host}:{port}, "
-                "and the request's body is not sent there.",
-                source=source,
-                url=request.url,
-            )
+        source, place = self._guard.source, f"{origin.scheme}://{origin.host}:{origin.port}"
+        # With no host in the Connection, the client takes any URL for the Connection's own.
+        if request.json is not None or urls.origin(self._client.base_url) is None:
+            why = "the Connection has no host" if request.json is None else "the body is not sent there"
+            message = f"A next link of {source!r} leads to another origin, {place}, and {why}."
+            raise UpstreamError(message, source=source, url=request.url)
         if not self._warned:
             self._warned = True
-            events.warn("next_link_to_other_origin", conn_id=source, origin=f"{scheme}://{host}:{port}")
+            events.warn("next_link_to_other_origin", conn_id=source, origin=place)
         return PageRequest(request.url)
 
 
@@ -84,8 +80,3 @@ def _encoded(body: Any) -> bytes:
         return jsontext.dump(body)
     except TypeError as error:
         raise ConfigError(f"json cannot be sent. {error}.", config_key="json") from None
-
-
-def _origin(url: str) -> tuple[str, str | None, int | None]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)

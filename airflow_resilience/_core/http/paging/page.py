@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NoReturn
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 from airflow_resilience._core import jsontext
+from airflow_resilience._core.http import urls
 from airflow_resilience._core.http.paging import clues, link_header
 from airflow_resilience._core.http.paging.paths import page_path
 from airflow_resilience._core.http.paging.template import HALF_A_CHARACTER
@@ -119,11 +120,9 @@ class ReceivedPage:
     def _absolute(self, target: str) -> str:
         try:
             url = urljoin(self.answer.url, target.strip()).partition("#")[0]
-            parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
         except ValueError:
-            usable = False
-        if not usable or not url.isprintable():
+            url = ""
+        if urls.origin(url) is None or not url.isprintable():
             self.refuse("has a next link that is no HTTP URL")
         return url
 

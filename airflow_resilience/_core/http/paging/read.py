@@ -11,6 +11,7 @@ from typing import Any
 
 from airflow_resilience._core import events
 from airflow_resilience._core.feed import BadRow, Row
+from airflow_resilience._core.http.client import Client
 from airflow_resilience._core.http.paging.checkpoints import Checkpoint
 from airflow_resilience._core.http.paging.fetcher import PageFetcher
 from airflow_resilience._core.http.paging.page import HEADER
@@ -37,7 +38,7 @@ class PagedRead:
     each_is_fetched: bool
 
     def pages(
-        self, client: Any, checkpoint: Checkpoint | None = None
+        self, client: Client, checkpoint: Checkpoint | None = None
     ) -> Generator[list[dict[str, Any] | BadRow], None, None]:
         _check_paths(self.rules)
         items, requests = self._lanes()
@@ -65,7 +66,7 @@ class PagedRead:
         items = [self.template.item(number, given) for number, given in enumerate(self.each, 1)]
         return items, [self.template.request_for(number, item) for number, item in enumerate(items, 1)]
 
-    def _fingerprint(self, client: Any, requests: list[PageRequest]) -> str:
+    def _fingerprint(self, client: Client, requests: list[PageRequest]) -> str:
         """A hash of all that decides which records the pages hold."""
         rules = self.rules
         parts = [client.base_url, rules.source, self.method, rules.records, rules.total, rules.fail_when]
