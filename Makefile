@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 CONSTRAINTS = constraints/airflow-$(AIRFLOW).txt
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints $(CONSTRAINTS)
 
-.PHONY: demo demo-ui test lint e2e chaos bench clean
+.PHONY: demo demo-ui test test-postgres lint e2e chaos bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/airflow-resilience demo
@@ -15,6 +15,11 @@ demo-ui: $(VENV)/.demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+test-postgres: $(VENV)/.test
+	for setting in TEST_POSTGRES=13 TEST_POSTGRES=15 TEST_POSTGRES=18 TEST_PGBOUNCER=1; do \
+		echo $$setting; env $$setting $(BIN)/pytest -n 2 tests/loads tests/postgres $(ARGS) || exit; \
+	done
 
 e2e: $(VENV)/.test
 	$(BIN)/pytest -m e2e $(ARGS)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib
 import inspect
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from airflow.providers.common.compat.connection import get_async_connection
@@ -25,6 +25,7 @@ from airflow.providers.common.compat.sdk import (
     Connection,
     Context,
     PokeReturnValue,
+    ObjectStoragePath,
     Stats,
     conf,
     determine_kwargs,
@@ -55,12 +56,14 @@ __all__ = [
     "Connection",
     "Context",
     "PokeReturnValue",
+    "ObjectStoragePath",
     "Stats",
     "determine_kwargs",
     "TaskDeferralTimeout",
     "TriggerEvent",
     "conf",
     "core_timetable",
+    "environment",
     "get_async_connection",
     "redact",
     "get_current_context",
@@ -72,23 +75,21 @@ __all__ = [
 
 
 @contextmanager
-def reading_metadata_database() -> Iterator[None]:
-    """For commands: outside a task or a server, Airflow looks for Connections everywhere but its database."""
-    name = "_AIRFLOW_PROCESS_CONTEXT"
-    before = os.environ.get(name)
-    os.environ[name] = "server"
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Airflow reads these on each use, so they can be set for a while."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     try:
         yield
     finally:
-        if before is None:
-            del os.environ[name]
-        else:
-            os.environ[name] = before
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
-def require_retry_policies() -> None:
-    if not hasattr(importlib.import_module("airflow.sdk"), "RetryPolicy"):
-        raise ImportError("ResilienceRetryPolicy needs Airflow 3.3, the first with retry_policy=.")
+def reading_metadata_database() -> AbstractContextManager[None]:
+    """For commands: outside a task or a server, Airflow looks for Connections everywhere but its database."""
+    return environment({"_AIRFLOW_PROCESS_CONTEXT": "server"})
 
 
 def load_dag_bag(path: str) -> Any:

@@ -10,6 +10,8 @@ class PostgresProxy:
         self.server = server
         self.connections = 0
         self.cuts = 0
+        #: Called after each piece of a request has gone to the server.
+        self.on_request = lambda data: None
         self._plan = []
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -27,7 +29,7 @@ class PostgresProxy:
         return self.server.uri(database).replace(f":{self.server.port}/", f":{self.port}/")
 
     def cut(self, at=b"COMMIT\0", *, delivered, skip=0):
-        """Once, after ``skip`` matches: cut instead of sending ``at``, or instead of passing its answer on."""
+        """Once, after ``skip`` matches: cut in place of sending ``at``, or of passing its answer on."""
         self._plan += [(at, None)] * skip + [(at, delivered)]
 
     def refuse(self, times):
@@ -69,6 +71,7 @@ class PostgresProxy:
                     return
                 doomed.set()
             backend.sendall(data)
+            self.on_request(data)
 
     def _answers(self, client, backend, doomed):
         while (data := backend.recv(65536)) and not doomed.is_set():

@@ -52,22 +52,22 @@ class Transactions:
     def run(self, work: Work[_T], *, idempotent: bool = False, operation: str = "transaction") -> _T:
         """Commit ``work(connection)`` and return its result. Only driver errors are retried or translated."""
         judge = failures.judge(self.conn_id, operation)
-        session: Session | None = None
+        committing = False
 
         def attempt(call: Call) -> _T:
-            nonlocal session
-            session = None
+            nonlocal committing
+            committing = False
             with self._session() as session:
                 if session.writable:
                     call.answered()
                 result = work(session)
                 self._check_committable(session, operation)
-                session.committing = True
+                committing = session.committing = True
                 session.execute("COMMIT")
                 return result
 
         def verdict(error: Exception) -> Verdict:
-            in_doubt = session is not None and session.committing and not idempotent
+            in_doubt = committing and not idempotent
             if (
                 in_doubt
                 and isinstance(error, psycopg.Error)
@@ -99,7 +99,7 @@ class Transactions:
             cancel_statement(connection)
 
     def cancel(self) -> None:
-        """From another thread: make the running or the next ``run`` raise ``Cancelled``. Clean-up may follow."""
+        """From another thread: the running or the next ``run`` raises ``Cancelled``. Later ones work."""
         self._cancelled.set()
         self.interrupt()
 
