@@ -24,7 +24,8 @@ def show(seconds: float) -> str:
     """The largest unit and the next, as in ``1h 30m``."""
     if seconds < 10:
         return f"{round(seconds, 1):g}s"
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[tuple[int, str]] = []
     for unit, size in _UNITS.items():
         number, left = divmod(left, size)
         if number or parts:

@@ -24,8 +24,8 @@ from airflow.providers.common.compat.sdk import (
     BaseSensorOperator,
     Connection,
     Context,
-    PokeReturnValue,
     ObjectStoragePath,
+    PokeReturnValue,
     Stats,
     conf,
     determine_kwargs,
@@ -55,22 +55,22 @@ __all__ = [
     "BaseTrigger",
     "Connection",
     "Context",
-    "PokeReturnValue",
     "ObjectStoragePath",
+    "PokeReturnValue",
     "Stats",
-    "determine_kwargs",
     "TaskDeferralTimeout",
     "TriggerEvent",
     "conf",
     "core_timetable",
+    "determine_kwargs",
     "environment",
     "get_async_connection",
-    "redact",
     "get_current_context",
     "load_dag_bag",
     "reading_metadata_database",
-    "task_context",
+    "redact",
     "require_retry_policies",
+    "task_context",
 ]
 
 
@@ -90,6 +90,11 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 def reading_metadata_database() -> AbstractContextManager[None]:
     """For commands: outside a task or a server, Airflow looks for Connections everywhere but its database."""
     return environment({"_AIRFLOW_PROCESS_CONTEXT": "server"})
+
+
+def require_retry_policies() -> None:
+    if not hasattr(importlib.import_module("airflow.sdk"), "RetryPolicy"):
+        raise ImportError("ResilienceRetryPolicy needs Airflow 3.3, the first with retry_policy=.")
 
 
 def load_dag_bag(path: str) -> Any:
