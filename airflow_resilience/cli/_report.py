@@ -47,7 +47,7 @@ def plain(value: object, style: str = "") -> Text:
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     built = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:
-        built.add_column(header, overflow="fold")
+        built.add_column(plain(header), overflow="fold")
     for row in rows:
         built.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     return built

@@ -65,7 +65,7 @@ def _typed(error: Exception) -> ResilienceError:
 
 @contextmanager
 def _diverted_output(verbose: bool) -> Iterator[None]:
-    """Airflow logs to standard output, and a DAG file may print anything, a traceback with a secret included."""
+    """Airflow logs to standard output, and a DAG file or its traceback may print a secret."""
     _flush()
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     if not verbose:

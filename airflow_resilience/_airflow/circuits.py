@@ -1,0 +1,156 @@
+"""Seeing and steering circuits by hand, for the command and the page alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from typing import Any
+
+from airflow_resilience import _redaction
+from airflow_resilience._airflow import settings
+from airflow_resilience._airflow.connections import MissingConnection, get_connection
+from airflow_resilience._airflow.state import executor_spans_hosts, strict_state
+from airflow_resilience._core.guard import breaker
+from airflow_resilience._core.guard.circuit import Circuit
+from airflow_resilience._core.guard.state import SharedState
+from airflow_resilience._core.guard.store import StoreUnavailable
+from airflow_resilience._validation import refuse, suggestion
+from airflow_resilience.errors import ConfigError, StorageError
+from airflow_resilience.policy import Policy
+
+_LONGEST_REASON = 200
+
+
+class UnknownCircuit(ConfigError):
+    code = "unknown_circuit"
+
+
+def overview(only: str | None = None) -> dict[str, Any]:
+    """The store and its circuits, those in trouble first."""
+    with store() as state:
+        names = _stored_names(state) if only is None else [only]
+        # Looking must not create the file: it would belong to whoever looked, perhaps root.
+        circuits = [
+            describe(name, *(state.read_circuit(name) if _exists() else (Circuit(), 0.0))) for name in names
+        ]
+    circuits.sort(key=lambda circuit: (circuit["state"] == "closed", not circuit["paused_seconds"]))
+    return {"store": state.stores[0].label, "warning": sharing_warning(), "circuits": circuits}
+
+
+def resolve(name: str) -> str:
+    """The circuit that a name means. Holding a misspelt one would report success and stop nobody."""
+    Policy(circuit=name)
+    by_connection = settings.connection_policies()
+    configured = {
+        policy.circuit for policy in (settings.section_policy(), *by_connection.values()) if policy.circuit
+    }
+    if name in configured:
+        return name
+    if name in by_connection or _is_connection(name):
+        return settings.resolve_policy(name).circuit or name
+    with store() as state:
+        known = _stored_names(state)
+    if name not in known:
+        hint = suggestion(name, [*known, *configured, *by_connection])
+        raise UnknownCircuit(f"There is no circuit or Connection {name!r}.{hint}", config_key="name")
+    return name
+
+
+def hold(name: str, seconds: float, reason: str, by: str) -> dict[str, Any]:
+    Policy(circuit=name)
+    if not 0 < len(reason.strip()) <= _LONGEST_REASON:
+        refuse("reason", reason, f"1 to {_LONGEST_REASON} characters")
+    signed = _redaction.text(f"{' '.join(reason.split())} (by {by})")
+
+    def change(circuit: Circuit, now: float) -> tuple[Circuit, dict[str, Any]]:
+        held = breaker.hold_open(circuit, now, seconds, signed)
+        return held, describe(name, held, now)
+
+    with store() as state:
+        return state.update_circuit(name, change)
+
+
+def release(name: str, by: str) -> dict[str, Any]:
+    Policy(circuit=name)
+
+    def change(circuit: Circuit, now: float) -> tuple[Circuit, dict[str, Any]]:
+        released = breaker.release(circuit, now, _redaction.text(f"closed by {by}"))
+        return circuit if released == circuit else released, describe(name, released, now)
+
+    with store() as state:
+        return state.update_circuit(name, change)
+
+
+def sharing_warning() -> str | None:
+    if settings.option("state_conn_id") is None and executor_spans_hosts():
+        return (
+            "The executor runs tasks on other hosts, which do not see this host's circuits. "
+            "Set [resilience] state_conn_id to share them."
+        )
+    return None
+
+
+@contextmanager
+def store() -> Iterator[SharedState]:
+    """The configured store and never a fallback, whose state no task would see."""
+    state = strict_state()
+    try:
+        yield state
+    except StoreUnavailable as error:
+        message = f"The state store ({state.stores[0].label}) is unavailable: {str(error).rstrip('.')}."
+        raise StorageError(message, operation="state") from None
+
+
+def describe(name: str, circuit: Circuit, now: float) -> dict[str, Any]:
+    left = circuit.blocked_for(now)
+    return {
+        "name": name,
+        "state": circuit.phase,
+        "held_for": circuit.held_for if left else None,
+        "failures": circuit.failures,
+        "seconds_left": round(left, 1),
+        "paused_seconds": round(circuit.paused_for(now), 1),
+        "last_error": circuit.last_error,
+        "transitions": [{"at": _iso(at), "to": to, "reason": reason} for at, to, reason in circuit.history],
+        "outages": _outages(circuit),
+    }
+
+
+def _outages(circuit: Circuit) -> list[dict[str, Any]]:
+    outages: list[dict[str, Any]] = []
+    for at, to, reason in circuit.history:
+        ongoing = bool(outages) and outages[-1]["end"] is None
+        if ongoing and to == "closed":
+            outages[-1]["end"] = _iso(at)
+        elif not ongoing and to != "closed":
+            outages.append({"start": _iso(at), "end": None, "reason": reason})
+    return outages
+
+
+def _iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).isoformat(timespec="seconds")
+
+
+def _stored_names(state: SharedState) -> list[str]:
+    return state.circuit_names() if _exists() else []
+
+
+def _exists() -> bool:
+    if settings.option("state_conn_id") is not None:
+        return True
+    try:
+        settings.state_path().stat()
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise StoreUnavailable(str(error)) from error
+    return True
+
+
+def _is_connection(conn_id: str) -> bool:
+    try:
+        get_connection(conn_id)
+    except MissingConnection:
+        return False
+    return True
