@@ -1,1 +1,3 @@
-"""The circuits page in Airflow's UI."""
+"""A page in Airflow's UI that shows circuits, and opens and closes them. Airflow loads it as a plugin."""
+
+__all__: list[str] = []
