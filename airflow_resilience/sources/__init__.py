@@ -1,5 +1,7 @@
 """Where a load's rows come from."""
 
+from airflow_resilience.sources._file import FileSource
 from airflow_resilience.sources._http import HttpSource
+from airflow_resilience.sources._sql import SqlSource, TableSource
 
-__all__ = ["HttpSource"]
+__all__ = ["FileSource", "HttpSource", "SqlSource", "TableSource"]

@@ -1,0 +1,158 @@
+"""Reads each typed column of one file under the one convention that fits all its cells.
+
+A cell that can be read in two ways waits for a look ahead at the rest of its column. A cell that
+contradicts an earlier one fails the whole file, since it casts doubt on those already read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from airflow_resilience._core.files import dates
+from airflow_resilience._core.files.faults import Unreadable, Unsettled, refusal, shown
+from airflow_resilience._core.files.notation import Notation, Truths
+from airflow_resilience._core.files.numbers import Numbers
+from airflow_resilience._core.files.options import Options
+from airflow_resilience.errors import ParseError
+
+_WHOLE = frozenset({"int2", "int4", "int8"})
+_FRACTIONAL = frozenset({"numeric", "float4", "float8", "money"})
+_NEVER_BLANK = frozenset(
+    {"uuid", "time", "timetz", "interval", "json", "jsonb", "inet", "cidr", "macaddr", "macaddr8"}
+)
+
+
+class Cells(NamedTuple):
+    """A stretch of one column: each distinct cell, with the first line that it is on."""
+
+    field: str
+    lines: Mapping[str, int]
+
+
+def distinct(field: str, cells: Sequence[str], lines: Sequence[int]) -> Cells:
+    found = dict.fromkeys(cells, 0)
+    found.update(zip(reversed(cells), reversed(lines), strict=True))
+    return Cells(field, found)
+
+
+def notation_of(type_name: str, options: Options) -> Notation | None:
+    """``None`` for a type whose cells go to the server exactly as they are written."""
+    if type_name in _WHOLE | _FRACTIONAL:
+        return Numbers(whole=type_name in _WHOLE)
+    if type_name in dates.TYPES:
+        return dates.Dates(type_name, order_given=options.date_order is not None)
+    if type_name == "bool":
+        return Truths()
+    return Notation() if type_name in _NEVER_BLANK or type_name.startswith("_") else None
+
+
+class _Column:
+    def __init__(self, notation: Notation, options: Options) -> None:
+        self.notation = notation
+        self.given: str | None = getattr(options, notation.option, None)
+        self.possible = (self.given,) if self.given else notation.conventions
+        self.witness = ""
+
+    @property
+    def convention(self) -> str | None:
+        return self.possible[0] if len(self.possible) == 1 else None
+
+
+class Columns:
+    """``survey`` goes through the file's typed cells anew. ``point_is_usual`` breaks a tie for ``1.234``."""
+
+    def __init__(
+        self,
+        origin: str,
+        notations: Mapping[str, Notation],
+        options: Options,
+        survey: Callable[[], Generator[Cells]],
+        *,
+        point_is_usual: bool,
+    ) -> None:
+        self._origin, self._survey, self._point_is_usual = origin, survey, point_is_usual
+        self._columns = {field: _Column(notation, options) for field, notation in notations.items()}
+        self._nulls = frozenset({"", *(null.strip() for null in options.null_values)})
+        self._surveyed = False
+
+    def are_plain(self, field: str, shapes: Iterable[bytes]) -> bool:
+        """Whether cells of these shapes can go to the server as they are, and tell nothing new."""
+        column = self._columns[field]
+        return all(map(column.notation.plain(column.convention).fullmatch, shapes))
+
+    def read(self, cells: Cells) -> dict[str, str | Unreadable | None]:
+        """The value of each cell, or why it has none."""
+        values: dict[str, str | Unreadable | None] = {}
+        for cell, readings in self._observe(cells).items():
+            try:
+                values[cell] = self._choose(cells, cell, readings) if isinstance(readings, dict) else readings
+            except Unreadable as fault:
+                values[cell] = fault
+        return values
+
+    def _observe(self, cells: Cells) -> dict[str, dict[str, str] | Unreadable | None]:
+        column = self._columns[cells.field]
+        seen: dict[str, dict[str, str] | Unreadable | None] = {}
+        for cell in cells.lines:
+            try:
+                readings = None if (bare := cell.strip()) in self._nulls else column.notation.readings(bare)
+            except Unsettled as fault:
+                raise self._refusal(cells, cell, str(fault)) from None
+            except Unreadable as fault:
+                seen[cell] = fault
+                continue
+            seen[cell] = readings
+            if readings and not column.given and column.convention not in readings:
+                self._narrow(cells, cell, readings)
+        return seen
+
+    def _narrow(self, cells: Cells, cell: str, readings: Mapping[str, str]) -> None:
+        column = self._columns[cells.field]
+        left = tuple(convention for convention in column.possible if convention in readings)
+        if not left:
+            advice = _choices(column, (*column.possible, *readings))
+            problem = f"is not written like {column.witness}. Set {advice} to say which of them is right"
+            raise self._refusal(cells, cell, problem)
+        if left != column.possible:
+            column.possible, column.witness = left, f"{shown(cell, cells.field)} on line {cells.lines[cell]}"
+
+    def _choose(self, cells: Cells, cell: str, readings: Mapping[str, str]) -> str:
+        column = self._columns[cells.field]
+        if not column.convention and len({readings[convention] for convention in column.possible}) > 1:
+            self._look_ahead(column)
+            if not column.convention and not self._presume_point(column, cell):
+                advice = _choices(column, column.possible)
+                problem = f"can be read in two ways, and no cell of the column tells which. Set {advice}"
+                raise self._refusal(cells, cell, problem)
+        if column.possible[0] not in readings:
+            raise Unreadable(f"does not fit {_choices(column, column.possible)}")
+        return column.notation.checked(readings[column.possible[0]])
+
+    def _look_ahead(self, column: _Column) -> None:
+        if self._surveyed:
+            return
+        with closing(self._survey()) as stretches:
+            for cells in stretches:
+                if not self._columns[cells.field].convention:
+                    self._observe(cells)
+                if column.convention:
+                    return
+        self._surveyed = True
+
+    def _presume_point(self, column: _Column, cell: str) -> bool:
+        """Not in a file that has decimal commas elsewhere, nor where ``1.000`` must be a whole number."""
+        fractional = isinstance(column.notation, Numbers) and not column.notation.whole
+        commas = "," in cell or any(other.convention == "," for other in self._columns.values())
+        if self._point_is_usual and fractional and not commas:
+            column.possible = (".",)
+        return column.convention is not None
+
+    def _refusal(self, cells: Cells, cell: str, problem: str) -> ParseError:
+        subject = f"{shown(cell, cells.field)} in column {cells.field!r}"
+        return refusal(self._origin, cells.lines[cell], f"{subject} {problem}.")
+
+
+def _choices(column: _Column, conventions: Iterable[str]) -> str:
+    return " or ".join(f"{column.notation.option}={convention!r}" for convention in conventions)

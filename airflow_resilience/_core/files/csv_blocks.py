@@ -1,0 +1,118 @@
+"""A delimited file as blocks of rows, with its cells still as written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+
+from airflow_resilience._core.feed import BadRow, RowBlock
+from airflow_resilience._core.files import csv_regular
+from airflow_resilience._core.files.csv_layout import Layout
+from airflow_resilience._core.files.csv_records import Record, Scanner
+from airflow_resilience._core.files.faults import at, refusal
+from airflow_resilience._core.files.lines import Lines
+
+_ROWS_PER_BLOCK = 5000
+
+
+class Blocks:
+    """Each run of lines is rewritten whole if it is regular, and read record by record if not."""
+
+    def __init__(self, lines: Lines, layout: Layout, fields: Sequence[str]) -> None:
+        self._lines, self._layout, self._fields = lines, layout, tuple(fields)
+        self._header = layout.header.cells if layout.header and len(layout.header.filled) > 1 else None
+
+    def __iter__(self) -> Iterator[RowBlock | BadRow]:
+        lines = self._lines
+        lines.skip_past(self._layout.preamble)
+        while text := lines.window():
+            if block := self._regular(text):
+                yield block
+            else:
+                yield from self._irregular(text)
+
+    def _regular(self, text: str) -> RowBlock | None:
+        lines, dialect = self._lines, self._layout.dialect
+        if dialect.quote and not lines.at_end:
+            text = _up_to_open_quote(text, dialect.quote)
+        if not text.endswith("\n") or len(text) > lines.max_row_size:
+            return None
+        rewritten = csv_regular.rewrite(text, dialect, len(self._fields), lines.line)
+        if rewritten is None or self._may_repeat_header(rewritten[0]):
+            return None
+        lines.use(len(text), lines.line + text.count("\n"))
+        return RowBlock(self._fields, rewritten[0], lines.origin, rewritten[1])
+
+    def _may_repeat_header(self, rows: str) -> bool:
+        return (
+            self._header is not None and "\t".join(map(csv_regular.escape, self._header[1:])) + "\n" in rows
+        )
+
+    def _irregular(self, text: str) -> Iterator[RowBlock | BadRow]:
+        lines = self._lines
+        scanner = Scanner(text, self._layout.dialect, lines.origin, lines.line)
+        judged = (
+            self._judge(record, last=lines.ends_abruptly and scanner.position == len(text))
+            for record in scanner
+            if record.filled or record.text_after_quote
+        )
+        for good, group in groupby(judged, lambda item: isinstance(item, Record)):
+            if good:
+                yield from self._blocks(record for record in group if isinstance(record, Record))
+            else:
+                yield from (bad for bad in group if isinstance(bad, BadRow))
+        if lines.at_end and scanner.position < len(text):
+            raise scanner.unclosed()
+        lines.use(scanner.position, scanner.line)
+        if not scanner.position:
+            lines.widen()
+
+    def _blocks(self, records: Iterator[Record]) -> Iterator[RowBlock]:
+        while batch := list(islice(records, _ROWS_PER_BLOCK)):
+            text = "".join("\t".join(map(csv_regular.escape, record.cells)) + "\n" for record in batch)
+            yield RowBlock(self._fields, text, self._lines.origin, [record.line for record in batch])
+
+    def _judge(self, record: Record, *, last: bool) -> Record | BadRow:
+        origin, quote = self._lines.origin, self._layout.dialect.quote
+        self._lines.check_row_size(len(record.text), record.line)
+        if problem := self._misshapen(record):
+            if record.last_line > record.line or (record.text_after_quote and _odd(record.text, quote)):
+                raise refusal(origin, record.line, f"{problem}. A stray quote may have run rows together.")
+            if last and len(record.cells) < len(self._fields):
+                raise refusal(origin, record.line, f"{problem}, and no line end. The file seems cut short.")
+        elif "\0" in record.text:
+            problem = "the row holds a NUL character"
+        elif self._repeats_header(record):
+            problem = "the row repeats the header"
+        else:
+            return record
+        return BadRow(f"{at(origin, record.line)}: {problem}", {"line": record.text})
+
+    def _repeats_header(self, record: Record) -> bool:
+        """As in files that were joined end to end, each perhaps with its byte order mark."""
+        header, cells = self._header, record.cells
+        return (
+            header is not None
+            and cells[1:] == header[1:]
+            and (cells[0] or "").strip('\ufeff"') == (header[0] or "")
+        )
+
+    def _misshapen(self, record: Record) -> str | None:
+        if record.text_after_quote:
+            return "text follows a closing quote (set quote=None if quotes are plain text here)"
+        if len(record.cells) != len(self._fields):
+            return f"the row has {len(record.cells)} cells where {len(self._fields)} are expected"
+        return None
+
+
+def _odd(text: str, quote: str | None) -> bool:
+    return quote is not None and text.count(quote) % 2 == 1
+
+
+def _up_to_open_quote(text: str, quote: str) -> str:
+    """Leaves out a last row that seems to go on in the next run of lines."""
+    end, quotes = len(text), text.count(quote)
+    while quotes % 2 and end:
+        start = text.rfind("\n", 0, text.rfind(quote, 0, end)) + 1
+        end, quotes = start, quotes - text.count(quote, start, end)
+    return text[:end]

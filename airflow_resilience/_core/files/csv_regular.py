@@ -1,0 +1,80 @@
+"""Turns regular delimited text into COPY's text format without a step of Python per row.
+
+Splitting at the quotes leaves what is outside them in the even parts and what is inside in the odd.
+Each half is joined with NULs, rewritten whole, and split again.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate
+
+from airflow_resilience._core.files.csv_records import Dialect
+
+NULL = "\\N"
+
+_NO_SEPARATORS = bytes(set(range(256)) - set(b"\t\n"))
+_QUOTE_INSIDE_CELL = re.compile(r"\x00(?:[^\t\n\x00]|(?<=[^\t\n\x00]\x00))")
+_BLANK_ROW = re.compile(r"\n(?:[ \t]|\\N)*\n")
+
+
+def escape(cell: str | None) -> str:
+    return NULL if cell is None else _escape_breaks(cell.replace("\\", "\\\\"))
+
+
+def rewrite(text: str, dialect: Dialect, width: int, line: int) -> tuple[str, Sequence[int]] | None:
+    """Whole lines as COPY text, with the line of each row. ``None`` if any needs a closer look."""
+    if dialect.padded or "\0" in text or _has_lone_return(text):
+        return None
+    text = text.replace("\\", "\\\\")
+    parts = text.split(dialect.quote) if dialect.quote else [text]
+    outside = _with_tabs("\0".join(parts[::2]), dialect.delimiter)
+    separators = outside.encode(errors="replace").translate(None, _NO_SEPARATORS)
+    count = len(separators) // width
+    if (
+        len(parts) % 2 == 0
+        or separators != (b"\t" * (width - 1) + b"\n") * count
+        or _QUOTE_INSIDE_CELL.search(outside)
+    ):
+        return None
+    rows, inside = _with_nulls(outside), "\0".join(parts[1::2])
+    if dialect.quote and len(parts) > 1:
+        doubled = f"\0{dialect.quote}\0"
+        parts[::2] = rows.replace("\0\0", doubled).replace("\0\0", doubled).split("\0")
+        parts[1::2] = _escape_breaks(inside).split("\0")
+        rows = "".join(parts)
+    if _BLANK_ROW.search("\n" + rows) or _has_longer_row(rows, dialect.max_cell_size):
+        return None
+    return rows, _first_lines(rows, line) if "\n" in inside else range(line, line + count)
+
+
+def _has_lone_return(text: str) -> bool:
+    return "\r" in text and text.count("\r") != text.count("\r\n")
+
+
+def _has_longer_row(rows: str, limit: int) -> bool:
+    return len(rows) > limit and max(map(len, rows.split("\n"))) > limit
+
+
+def _escape_breaks(text: str) -> str:
+    return text.replace("\t", "\\t").replace("\n", "\\n").replace("\r", "\\r")
+
+
+def _with_tabs(text: str, delimiter: str) -> str:
+    text = text.replace("\r", "")
+    return text if delimiter == "\t" else text.replace("\t", "\\t").replace(delimiter, "\t")
+
+
+def _with_nulls(text: str) -> str:
+    # Matches cannot overlap, so one pass fills every other cell of a run of empty ones.
+    filled = text.replace("\t\t", "\t\\N\t")
+    if len(filled) != len(text):
+        filled = filled.replace("\t\t", "\t\\N\t")
+    filled = filled.replace("\t\n", "\t\\N\n").replace("\n\t", "\n\\N\t")
+    return NULL + filled if filled.startswith("\t") else filled
+
+
+def _first_lines(rows: str, line: int) -> list[int]:
+    heights = [1 + row.count("\\n") for row in rows.replace("\\\\", "").split("\n")[:-2]]
+    return list(accumulate(heights, initial=line))

@@ -1,0 +1,65 @@
+"""Reads CSV and TSV for a load."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from airflow_resilience._core import events
+from airflow_resilience._core.feed import BadRow, Row, RowBlock
+from airflow_resilience._core.files.csv_blocks import Blocks
+from airflow_resilience._core.files.csv_layout import Layout, find_layout
+from airflow_resilience._core.files.csv_values import Values
+from airflow_resilience._core.files.faults import refusal, shown
+from airflow_resilience._core.files.lines import Lines
+from airflow_resilience._core.files.options import Options
+from airflow_resilience._core.files.target import Target
+from airflow_resilience.errors import ParseError
+
+
+def read(
+    text: Callable[[], Generator[str]], origin: str, options: Options, target: Target, usual: str
+) -> Iterator[Row | BadRow | RowBlock]:
+    """``text`` reads the file from its start. ``usual`` is the delimiter that its name suggests."""
+    if options.header is False and target.direct and not target.picks:
+        options = replace(options, header=list(target.types))
+    with closing(text()) as chunks:
+        lines = Lines(chunks, origin, options.max_row_size)
+        layout = find_layout(lines, options, target.names, usual)
+        if layout is None:
+            if options.header is True:
+                raise ParseError(f"{origin} is empty: it has no header.")
+            return
+        fields = _fields(layout, origin, target)
+        events.emit(
+            "file_layout", file=origin, delimiter=layout.dialect.delimiter, rows_from=layout.preamble + 1
+        )
+
+        def anew() -> Generator[RowBlock | BadRow]:
+            with closing(text()) as again:
+                yield from Blocks(Lines(again, origin, options.max_row_size), layout, fields)
+
+        values = Values(origin, fields, options, target, layout, anew)
+        for item in Blocks(lines, layout, fields):
+            yield from values.of(item) if isinstance(item, RowBlock) else [item]
+
+
+def _fields(layout: Layout, origin: str, target: Target) -> list[str]:
+    """The name of each cell of a row, as the load spells it."""
+    fields = target.names.rename(layout.names)
+    line = max(layout.preamble, 1)
+    taken = Counter(field for field in fields if field and (field in target.types or not target.picks))
+    if repeated := [field for field, count in taken.items() if count > 1]:
+        advice = "Give your own names with header=[...] and skip_lines="
+        raise refusal(origin, line, f"more than one column is named {shown(repeated[0])}. {advice}.")
+    known = [field for field in fields if field in target.types]
+    lacking = [field for field in target.types if field not in known]
+    if target.direct and lacking and (target.picks or not known):
+        problem = f"there is no column {lacking[0]!r}" if target.picks else "no name is a column of the table"
+        names = ", ".join(map(shown, layout.names[:20]))
+        raise refusal(
+            origin, line, f"{problem} in the header ({names}). See header=, skip_lines= and delimiter=."
+        )
+    return fields

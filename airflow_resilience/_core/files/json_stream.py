@@ -1,0 +1,153 @@
+"""Streams the records out of a JSON document."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from airflow_resilience._core import jsontext
+from airflow_resilience._core.feed import BadRow
+from airflow_resilience._core.files.faults import refusal
+from airflow_resilience._core.files.json_records import Parser, Record, size_of
+from airflow_resilience._core.files.options import Options
+from airflow_resilience._core.jsonpath import JsonPath
+from airflow_resilience.errors import ParseError
+
+_SPACE = re.compile(r"[ \t\r\n\x1a]*")
+# No token but a string is longer, so a fault or an end this near the buffer's may be the buffer's doing.
+_LONGEST_TOKEN = 16
+
+
+class Stream:
+    """JSON: an array of records, or one value after another. Only one record is held at a time."""
+
+    def __init__(self, chunks: Iterator[str], origin: str, options: Options) -> None:
+        self._chunks, self._origin, self._limit = chunks, origin, options.max_row_size
+        self._parser = Parser(origin, options)
+        self._path = JsonPath(options.records or "@", "records").checked()
+        self._text, self._position, self._line, self._at_end = "", 0, 1, False
+
+    def __iter__(self) -> Iterator[Record | BadRow]:
+        if not self._peek():
+            raise ParseError(f"{self._origin} is empty: it holds no JSON value.")
+        while self._peek():
+            yield from self._searched() if self._path.keys is None else self._under(self._path.keys)
+
+    def _searched(self) -> Iterator[Record | BadRow]:
+        line = self._line
+        document, text = self._value()
+        if not isinstance(found := self._path.search(document), list):
+            raise self._no_records()
+        for value in found:
+            yield self._parser.record(value, line, size_of(value), jsontext.snippet(text))
+
+    def _under(self, keys: Sequence[str]) -> Iterator[Record | BadRow]:
+        start = self._peek()
+        if keys and start == "{":
+            yield from self._member(keys)
+        elif not keys and start == "[":
+            for _ in self._items("]"):
+                yield self._record()
+        elif not keys and start == "{":
+            yield self._record()
+        else:
+            self._value()
+            raise self._no_records()
+
+    def _member(self, keys: Sequence[str]) -> Iterator[Record | BadRow]:
+        found = False
+        for _ in self._items("}"):
+            if self._peek() != '"':
+                raise self._unexpected("a key")
+            key = self._value()[0]
+            self._take(":")
+            if key == keys[0]:
+                found = True
+                yield from self._under(keys[1:])
+            else:
+                self._value()
+        if not found:
+            raise self._no_records()
+
+    def _items(self, closer: str) -> Iterator[None]:
+        """Stops at each item of the array or object that opens here."""
+        self._position += 1
+        if self._peek() == closer:
+            self._take(closer)
+            return
+        yield
+        while self._take("," + closer) == ",":
+            yield
+
+    def _record(self) -> Record | BadRow:
+        self._peek()
+        line = self._line
+        value, text = self._value()
+        return self._parser.record(value, line, len(text), text)
+
+    def _value(self) -> tuple[Any, str]:
+        self._peek()
+        while (parsed := self._parse()) is None:
+            self._check_size(len(self._text) - self._position - _LONGEST_TOKEN)
+            self._fill()
+        value, end = parsed
+        text = self._text[self._position : end]
+        self._check_size(len(text))
+        self._position, self._line = end, self._line + text.count("\n")
+        return value, text
+
+    def _parse(self) -> tuple[Any, int] | None:
+        """``None`` if the value may go on in text that is not read yet."""
+        sure = len(self._text) if self._at_end else len(self._text) - _LONGEST_TOKEN
+        try:
+            value, end = self._parser.parse(self._text, self._position, self._line)
+        except json.JSONDecodeError as error:
+            if not self._at_end and (error.pos > sure or error.msg.startswith("Unterminated")):
+                return None
+            line = self._line + self._text.count("\n", self._position, error.pos)
+            raise refusal(self._origin, line, f"this is not JSON: {error.msg.removesuffix(' at')}.") from None
+        return (value, end) if end <= sure else None
+
+    def _peek(self) -> str:
+        """The next character that is not a space. Empty at the end."""
+        while True:
+            space = _SPACE.match(self._text, self._position)
+            assert space is not None
+            self._position, self._line = space.end(), self._line + space[0].count("\n")
+            if self._position < len(self._text) or self._at_end:
+                return self._text[self._position : self._position + 1]
+            self._fill()
+
+    def _take(self, allowed: str) -> str:
+        if not (found := self._peek()) or found not in allowed:
+            raise self._unexpected(" or ".join(map(repr, allowed)))
+        self._position += 1
+        return found
+
+    def _fill(self) -> None:
+        """Doubles the buffer, so that a long value is not parsed once for each chunk."""
+        parts = [self._text[self._position :]]
+        wanted = min(len(parts[0]), self._limit - len(parts[0]))
+        for chunk in self._chunks:
+            parts.append(chunk)
+            if (wanted := wanted - len(chunk)) < 0:
+                break
+        else:
+            self._at_end = True
+        self._text, self._position = "".join(parts), 0
+
+    def _check_size(self, size: int) -> None:
+        if size > self._limit:
+            advice = "If it wraps the records, give the keys that lead to them in records="
+            problem = f"the value is longer than max_row_size ({self._limit} characters). {advice}."
+            raise refusal(self._origin, self._line, problem)
+
+    def _unexpected(self, expected: str) -> ParseError:
+        found = repr(self._peek()) if self._peek() else "the end of the file"
+        return refusal(self._origin, self._line, f"this is not JSON: expected {expected}, found {found}.")
+
+    def _no_records(self) -> ParseError:
+        where = "" if self._path.keys == () else f" at {self._path}"
+        return refusal(self._origin, self._line, f"there are no records{where}.")

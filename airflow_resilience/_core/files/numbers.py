@@ -1,0 +1,84 @@
+"""Numbers with either decimal mark, thousands separators and a currency sign."""
+
+from __future__ import annotations
+
+import re
+
+from airflow_resilience._core.files.faults import Unreadable
+from airflow_resilience._core.files.notation import Notation
+
+
+def _figures(mark: str, separator: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{separator} \xa0\u202f\u2009'\u2019])\d{{3}}(?:(?P=gap)\d{{3}})*"
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if separator == "," else ""
+    return re.compile(
+        rf"(?=[{mark}]?\d)(?P<whole>\d*|{grouped}{lakhs})(?:[{mark}](?P<part>\d*))?(?P<power>[eE][-+]?\d{{1,6}})?",
+        re.ASCII,
+    )
+
+
+_FIGURES = {".": _figures(".", ","), ",": _figures(",", ".")}
+_SEPARATORS = str.maketrans("", "", "., \xa0\u202f\u2009'\u2019")
+_CURRENCY = r"(?:R\$|US\$|[$€£¥])"
+_DRESSED = re.compile(
+    rf"(?P<sign>[-+\u2212])?\s?(?P<before>{_CURRENCY})?\s*(?P<inner>[-\u2212])?"
+    rf"(?P<figures>[\d.,](?:.*[\d.,])?)(?P<last>-)?\s?(?P<after>{_CURRENCY})?"
+)
+_SPECIAL = re.compile(r"nan|[-+]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
+_NO_NUMBER = "is not a number"
+
+
+class Numbers(Notation):
+    option = "decimal"
+    conventions = (".", ",")
+
+    def __init__(self, *, whole: bool) -> None:
+        self.whole = whole
+        self._currency: str | None = None
+
+    def plain(self, convention: str | None) -> re.Pattern[bytes]:
+        fractions = convention == "." and not self.whole
+        return re.compile(rb"-?0+(?:\.0+)?(?:[eE][-+]?0+)?" if fractions else rb"-?0+")
+
+    def readings(self, cell: str) -> dict[str, str]:
+        if found := _readings("", cell):
+            return found
+        if _SPECIAL.fullmatch(cell) and not self.whole:
+            return dict.fromkeys(self.conventions, cell)
+        if found := _readings(*self._undressed(cell)):
+            return found
+        raise Unreadable(_NO_NUMBER)
+
+    def checked(self, value: str) -> str:
+        if not self.whole:
+            return value
+        if "e" in value:
+            raise Unreadable("is in scientific notation, in which a spreadsheet drops digits")
+        whole, _, part = value.partition(".")
+        if part.strip("0"):
+            raise Unreadable("is not a whole number")
+        return whole
+
+    def _undressed(self, cell: str) -> tuple[str, str]:
+        """The sign and the figures."""
+        owed = cell.startswith("(") and cell.endswith(")")
+        if len(cell) > 1000 or not (found := _DRESSED.fullmatch(cell[1:-1] if owed else cell)):
+            raise Unreadable(_NO_NUMBER)
+        signs = [sign for sign in (*found.group("sign", "inner", "last"), "-" if owed else None) if sign]
+        if len(signs) > 1 or (found["before"] and found["after"]):
+            raise Unreadable(_NO_NUMBER)
+        if currency := found["before"] or found["after"]:
+            self._currency = self._currency or currency
+            if currency != self._currency:
+                raise Unreadable(f"is in another currency than the column's other cells ({self._currency})")
+        return "-" if signs and signs != ["+"] else "", found["figures"]
+
+
+def _readings(sign: str, figures: str) -> dict[str, str]:
+    readings = {}
+    for mark, pattern in _FIGURES.items():
+        if found := pattern.fullmatch(figures):
+            whole, part, power = found.group("whole", "part", "power")
+            digits = whole if whole.isdigit() else whole.translate(_SEPARATORS) or "0"
+            readings[mark] = f"{sign}{digits}{'.' + part if part else ''}{power.lower() if power else ''}"
+    return readings

@@ -1,0 +1,59 @@
+"""Finds the files that a pattern names, on a disk or in an object store."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from airflow_resilience._core.files.faults import storage_errors
+from airflow_resilience.errors import ConfigError, StorageError
+
+_WILDCARD = re.compile(r"[*?\[]")
+
+
+def expand(pattern: Path) -> list[Path]:
+    """The matching files, in order of name. Anything with ``pathlib``'s methods will do as a path.
+
+    The standard library's globs pass over a directory that they cannot list, and so over its rows.
+    """
+    with storage_errors(str(pattern)):
+        base, parts = pattern, list[str]()
+        while _WILDCARD.search(str(base)) and base.parent != base and not base.exists():
+            base, parts = base.parent, [base.name, *parts]
+        if not parts and base.is_dir():
+            raise ConfigError(
+                f"{pattern} is a directory. Name its files, as in '{pattern}/*.csv'.", config_key="path"
+            )
+        found = {str(path): path for path in _walk(base, parts)} if base.exists() else {}
+    if not found:
+        raise StorageError(f"No file matches {pattern}.", operation="read")
+    return [found[name] for name in sorted(found)]
+
+
+def matches(name: str, pattern: str) -> bool:
+    """A wildcard passes over hidden files and completion markers."""
+    hidden = name == "_SUCCESS" or (name.startswith(".") and not pattern.startswith("."))
+    return name == pattern or (not hidden and fnmatchcase(name, pattern))
+
+
+def _walk(base: Path, parts: Sequence[str]) -> Iterator[Path]:
+    if not parts:
+        if not base.is_dir():
+            yield base
+    elif base.is_dir():
+        if parts[0] == "**":
+            yield from _walk(base, parts[1:] or ["*"])
+        for child in base.iterdir():
+            if not matches(child.name, parts[0]):
+                continue
+            if parts[0] != "**":
+                yield from _walk(child, parts[1:])
+            elif not _leads_back(child):
+                yield from _walk(child, parts)
+
+
+def _leads_back(path: Path) -> bool:
+    """Whether it is a link to one of the directories above it."""
+    return path.is_symlink() and path.resolve() in [parent.resolve() for parent in path.parents]

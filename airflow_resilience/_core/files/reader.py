@@ -1,0 +1,87 @@
+"""From a path to what a load is fed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from airflow_resilience._core.feed import BadRow, Destination, Row, RowBlock
+from airflow_resilience._core.files import archives, decoding, delimited, json_records, json_values, paths
+from airflow_resilience._core.files.faults import storage_errors
+from airflow_resilience._core.files.json_stream import Stream
+from airflow_resilience._core.files.options import Options
+from airflow_resilience._core.files.target import Target
+from airflow_resilience.errors import ConfigError, ParseError, StorageError
+
+Items = Iterator[Row | BadRow | RowBlock]
+
+_FORMATS = {"csv": "csv", "tsv": "tsv", "tab": "tsv", "json": "json", "jsonl": "jsonl", "ndjson": "jsonl"}
+_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*[{\]])')
+_MARKUP = re.compile(r"\s*<(?:!doctype|html|head|body|table|\?xml)\b", re.IGNORECASE)
+
+
+def read_paths(patterns: Iterable[Path], options: Options, destination: Destination | None) -> Items:
+    """All patterns are expanded first, so that one without a match fails before any row is read."""
+    found = {str(path): path for pattern in patterns for path in paths.expand(pattern)}
+    for name, path in found.items():
+        version = _version(path)
+        yield from read_file(name, partial(path.open, "rb"), options, destination)
+        if _version(path) != version:
+            raise StorageError(
+                f"{name} changed while it was read. Its writer should put it in place only when it is whole.",
+                operation="read",
+                retryable=True,
+            )
+
+
+def read_file(name: str, opener: archives.Opener, options: Options, destination: Destination | None) -> Items:
+    """Without a destination, the items are rows as they are written, and bad rows."""
+    for document in archives.documents(name, opener, options):
+        yield from _read(document, options, Target(destination))
+
+
+def _read(document: archives.Document, options: Options, target: Target) -> Items:
+    origin = document.name
+
+    def text() -> Generator[str]:
+        with closing(document.chunks()) as chunks:
+            yield from decoding.decode(chunks, origin, options.encoding)
+
+    def records() -> Generator[json_records.Record | BadRow]:
+        by_line = kind == "jsonl" and options.records is None
+        with closing(text()) as chunks:
+            yield from (json_records.read_lines if by_line else Stream)(chunks, origin, options)
+
+    with closing(text()) as chunks:
+        kind = options.format or _format(origin, next(chunks, ""))
+    if kind in ("json", "jsonl"):
+        return json_values.read(records, origin, options, target)
+    if options.records is not None:
+        raise ConfigError(f"records= is for JSON, and {origin} is read as {kind}.", config_key="records")
+    if options.format == "tsv" and options.delimiter is None:
+        options = replace(options, delimiter="\t")
+    return delimited.read(text, origin, options, target, "\t" if kind == "tsv" else ",")
+
+
+def _format(name: str, start: str) -> str:
+    """By the file's name, unless it holds something else: often the error page of a failed download."""
+    named = _FORMATS.get(name.lower().removesuffix(".gz").rpartition(".")[2])
+    if _MARKUP.match(start):
+        raise ParseError(f"{name} holds HTML or XML, not rows.", snippet=start)
+    if not _JSON.match(start):
+        return named or "csv"
+    if named in ("csv", "tsv"):
+        raise ParseError(f"{name} seems to hold JSON. Set format= to read it anyway.", snippet=start)
+    return named or "json"
+
+
+def _version(path: Path) -> tuple[object, ...]:
+    with storage_errors(str(path)):
+        status = path.stat()
+        if not path.is_file():
+            raise StorageError(f"{path} is not a regular file.", operation="read")
+        return status.st_size, status.st_mtime, status.st_ino

@@ -1,0 +1,40 @@
+"""What the load that reads a file wants of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from airflow_resilience._core.feed import BadRow, Destination, Row
+from airflow_resilience._core.files.columns import notation_of
+from airflow_resilience._core.files.faults import Unreadable, at, shown
+from airflow_resilience._core.files.names import Names
+from airflow_resilience._core.files.notation import Notation
+from airflow_resilience._core.files.options import Options
+
+
+class Target:
+    """Without a destination it wants every field, as it is written."""
+
+    def __init__(self, destination: Destination | None) -> None:
+        types = destination.column_types if destination else {}
+        picks = destination.field_columns if destination else None
+        #: Each field that the load takes, and the type of its column.
+        self.types = (
+            types if picks is None else {name: types.get(column, "") for name, column in picks.items()}
+        )
+        self.names = Names(self.types)
+        #: Whether the rows go to the table as they are. If not, the user's code sees them first.
+        self.direct = destination is not None and not destination.reshaped
+        #: Whether the load takes exactly the fields in ``types``.
+        self.picks = self.direct and picks is not None
+
+    def notations(self, fields: Iterable[str], options: Options) -> dict[str, Notation]:
+        found = {field: notation_of(self.types.get(field, ""), options) for field in fields}
+        # A transform is spared every rewriting but that which guards against a misreading.
+        return {field: kind for field, kind in found.items() if kind and (self.direct or kind.option)}
+
+
+def bad_cell(origin: str, line: int, row: Row, field: str, fault: Unreadable) -> BadRow:
+    cell = str(row[field])
+    hint = "" if any(map(str.isdigit, cell)) else " (list it in null_values= if it stands for no value)"
+    return BadRow(f"{at(origin, line)}: {shown(cell, field)} {fault}{hint}", row, field)
