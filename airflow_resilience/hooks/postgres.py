@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import psycopg
     from sqlalchemy.engine import Engine
 
+    from airflow_resilience._core.postgres.load import Run
     from airflow_resilience.result import LoadResult
 
 __all__ = ["ResilientPostgresHook"]
@@ -57,7 +58,7 @@ class ResilientPostgresHook(PostgresHook):
         *,
         version_column: str | None = None,
         update: Sequence[str] | Mapping[str, str] | None = None,
-        touch: str | Sequence[str] | None = None,
+        touch: str | None = None,
         transform: Callable[[Any], Any] | None = None,
         columns: Sequence[str] | Mapping[str, str] | None = None,
         constants: Mapping[str, Any] | None = None,
@@ -175,7 +176,7 @@ class ResilientPostgresHook(PostgresHook):
         return parameters
 
 
-def _current_run() -> Any:
+def _current_run() -> Run | None:
     from airflow_resilience._core.postgres.load import Run
 
     try:

@@ -1,0 +1,91 @@
+"""The queries behind the SQL sources."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from airflow_resilience._core.feed import Query
+from airflow_resilience._core.postgres.load import moments
+from airflow_resilience._core.postgres.load.unfit import Unfit
+from airflow_resilience._core.postgres.names import quoted, split_table
+from airflow_resilience._validation import refuse
+from airflow_resilience.errors import ConfigError
+from airflow_resilience.partitions import Interval
+
+_TOKEN = re.compile(
+    r"""--[^\n]*|/\*.*?\*/|[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(\$\w*\$).*?\1|[\w$]+|\S""", re.DOTALL
+)
+_MANY = (list, tuple, set, frozenset)
+_MOMENTS = {
+    "date": moments.date_text,
+    "timestamp": moments.timestamp_text,
+    "timestamptz": moments.timestamptz_text,
+}
+
+
+def one_query(sql: object, parameters: Any) -> Query:
+    """Fit to stand in parentheses: no semicolon, and no comment that runs on."""
+    if isinstance(parameters, str | bytes) or not isinstance(parameters, Sequence | Mapping | None):
+        raise ConfigError("parameters must be a list or a mapping.", config_key="parameters")
+    if not isinstance(sql, str):
+        refuse("sql", sql, "a query")
+    tokens = [token for token in _TOKEN.finditer(sql) if not token[0].startswith(("--", "/*"))]
+    while tokens and tokens[-1][0] == ";":
+        tokens.pop()
+    if not tokens or any(token[0] == ";" for token in tokens):
+        refuse("sql", sql, "exactly one query")
+    return Query(sql[: tokens[-1].end()], parameters or None)
+
+
+def whole_table(table: str) -> Query:
+    return Query(f"TABLE {quoted(*split_table(table))}")
+
+
+def select(
+    table: str, columns: Sequence[str] | None, where: Mapping[str, Any], type_of: Callable[[str], str | None]
+) -> Query:
+    conditions = [_condition(column, value, type_of) for column, value in where.items()]
+    picked = ", ".join(map(_name, columns)) if columns else "*"
+    wanted = " AND ".join(sql for sql, _ in conditions) or "true"
+    sql = f"SELECT {picked} FROM {_name(*split_table(table))} WHERE {wanted}"
+    values = [value for _, bound in conditions for value in bound]
+    return Query(sql, values) if values else Query(sql.replace("%%", "%"))
+
+
+def is_single(value: Any) -> bool:
+    return not isinstance(value, (Interval, *_MANY))
+
+
+def _name(*parts: str) -> str:
+    if not all(isinstance(part, str) and part and "\0" not in part for part in parts):
+        refuse("A column's name", parts[0], "text")
+    return quoted(*parts).replace("%", "%%")
+
+
+def _condition(column: str, value: Any, type_of: Callable[[str], str | None]) -> tuple[str, list[Any]]:
+    name = _name(column)
+    if value is None:
+        return f"{name} IS NULL", []
+    if isinstance(value, Interval):
+        return f"{name} >= %s AND {name} < %s", _bounds(value, column, type_of(column))
+    if isinstance(value, _MANY):
+        present = [item for item in value if item is not None]
+        or_null = f" OR {name} IS NULL" if len(present) < len(value) else ""
+        return f"({name} = ANY(%s){or_null})", [present]
+    return f"{name} = %s", [value]
+
+
+def _bounds(interval: Interval, column: str, type_name: str | None) -> list[Any]:
+    """Read as a swap reads them, so that one ``Interval`` picks the same rows on both sides."""
+    start, end = interval._bounds(instants=type_name in ("timestamp", "timestamptz"))
+    if start is None or end is None or start == end:
+        message = (
+            f"where has an empty or absent interval for {column!r}. For a calendar day, use Interval.day()."
+        )
+        raise ConfigError(message, config_key="where")
+    try:
+        return [_MOMENTS[type_name](bound) if type_name in _MOMENTS else bound for bound in (start, end)]
+    except Unfit as unfit:
+        raise ConfigError(f"A bound of {interval!r}, for {column!r}, {unfit}.", config_key="where") from None

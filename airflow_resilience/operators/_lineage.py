@@ -1,0 +1,58 @@
+"""A load's datasets, named as the stock PostgreSQL provider names them. Only OpenLineage asks for these."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from airflow.providers.common.compat.openlineage.facet import Dataset
+from airflow.providers.openlineage.extractors import OperatorLineage
+
+from airflow_resilience._core import events
+from airflow_resilience._core.postgres.names import quoted, split_table
+from airflow_resilience.errors import ResilienceError
+from airflow_resilience.hooks.postgres import ResilientPostgresHook
+from airflow_resilience.policy import Policy
+from airflow_resilience.sources._sql import SqlSource, TableSource
+
+_SCHEMA_OF = """
+    SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE pg_class.oid = to_regclass(%s)"""
+
+
+def lineage(conn_id: str, table: str, source: Any) -> OperatorLineage[Any, Any]:
+    source_conn_id = getattr(source, "conn_id", None) or conn_id
+    return OperatorLineage(
+        inputs=[dataset for name in _tables_read(source) for dataset in _datasets(source_conn_id, name)],
+        outputs=_datasets(conn_id, table),
+    )
+
+
+def _tables_read(source: Any) -> list[str]:
+    from airflow.providers.openlineage.sqlparser import SQLParser
+
+    if isinstance(source, TableSource):
+        return [source.table]
+    parsed = SQLParser(dialect="postgres").parse(source.sql) if isinstance(source, SqlSource) else None
+    return [_as_written(table) for table in parsed.in_tables] if parsed else []
+
+
+def _as_written(table: Any) -> str:
+    style = table.quote_style
+    parts = ((table.schema, style and style.schema), (table.name, style and style.name))
+    return ".".join(quoted(name) if quote else name for name, quote in parts if name)
+
+
+def _datasets(conn_id: str, table: str) -> list[Dataset]:
+    hook = ResilientPostgresHook(conn_id, policy=Policy(max_attempts=1))
+    try:
+        *schema, name = split_table(table)
+        # Only the server knows where its search path finds a bare name.
+        found = schema or hook.run_transaction(lambda db: db.execute(_SCHEMA_OF, [table]).fetchone(), True)
+        server = hook.get_openlineage_database_info(hook.connection)
+    except ResilienceError as error:
+        events.warn("lineage_unknown", conn_id=conn_id, table=table, error=error.message)
+        return []
+    if not found:
+        return []
+    path = ".".join(filter(None, (server.database, found[0], name)))
+    return [Dataset(namespace=f"{server.scheme}://{server.authority}", name=path)]

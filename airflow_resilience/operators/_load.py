@@ -1,0 +1,185 @@
+"""What the two load operators share."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow_resilience import _validation as check
+from airflow_resilience._airflow import settings
+from airflow_resilience._airflow.compat import AirflowException, Asset, BaseOperator, Context
+from airflow_resilience.errors import ConfigError
+from airflow_resilience.operators._arguments import Mappable, Rows, as_source, link_upstream
+from airflow_resilience.operators._parking import run_or_park
+from airflow_resilience.partitions import Interval
+from airflow_resilience.policy import Policy
+
+if TYPE_CHECKING:
+    from airflow_resilience.hooks.postgres import ResilientPostgresHook
+    from airflow_resilience.result import LoadResult
+
+
+class LoadOperator(BaseOperator):
+    template_fields: Sequence[str] = (
+        "conn_id",
+        "table",
+        "source",
+        "constants",
+        "checks",
+        "quarantine",
+        "marker_table",
+    )
+    template_ext: Sequence[str] = (".sql",)
+    ui_color = "#d6e6f2"
+
+    def __init__(
+        self,
+        *,
+        conn_id: str,
+        table: str,
+        source: Any,
+        transform: Callable[[Any], Any] | None = None,
+        columns: Sequence[str] | Mapping[str, str] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        checks: Sequence[Any] = (),
+        quarantine: str | None = None,
+        max_rejects: float | None = None,
+        marker_table: str | None = None,
+        resume: bool = False,
+        policy: Policy | None = None,
+        deferrable: bool | None = None,
+        outage_timeout: float | timedelta = 3600,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.conn_id = conn_id
+        self.table = table
+        self.source = as_source(source)
+        self.transform = transform
+        self.columns = columns
+        self.constants = constants
+        self.checks = checks
+        self.quarantine = quarantine
+        self.max_rejects = max_rejects
+        self.marker_table = marker_table
+        self.resume = resume
+        self.policy = policy
+        self.deferrable = settings.default_deferrable() if deferrable is None else deferrable
+        self.outage_timeout = check.positive_seconds("outage_timeout", outage_timeout)
+        self._running: tuple[ResilientPostgresHook, int] | None = None
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> Any:  # type: ignore[override]
+        if "source" in kwargs:
+            kwargs["source"] = as_source(kwargs["source"])
+        templated = {name: value for name, value in kwargs.items() if name in cls.template_fields}
+        return Mappable(super().partial(**kwargs), templated)
+
+    def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
+        # Airflow renders an object in place, which would hand this run's values to the next that shares it.
+        shared = hasattr(type(content), "template_fields")
+        return super().render_template(copy.copy(content) if shared else content, *args, **kwargs)
+
+    def execute(self, context: Context, event: Mapping[str, Any] | None = None) -> dict[str, int]:
+        from airflow_resilience._core.postgres.transactions import Cancelled
+
+        try:
+            counts = run_or_park(self, context, event, lambda: self._run(context)).to_dict()
+        except Cancelled:
+            raise AirflowException(f"The load into {self.table} was stopped by a signal.") from None
+        for outlet in self.outlets:
+            if isinstance(outlet, Asset):
+                context["outlet_events"][outlet].extra.update(counts)
+        return counts
+
+    def on_kill(self) -> None:
+        from airflow_resilience._core.postgres.transactions import Cancelled
+
+        if (running := self._running) is None:
+            return
+        hook, thread = running
+        if thread != threading.get_ident():
+            hook._transactions.cancel()
+            return
+        # Airflow's SIGTERM handler calls this and carries on. Raising also ends a sleep or a slow download.
+        self._running = None
+        hook._transactions.interrupt()
+        raise Cancelled
+
+    def get_openlineage_facets_on_start(self) -> Any:
+        from airflow_resilience.operators._lineage import lineage
+
+        return lineage(self.conn_id, self.table, self.source)
+
+    def _run(self, context: Context) -> LoadResult:
+        from airflow_resilience.hooks.postgres import ResilientPostgresHook
+
+        hook = ResilientPostgresHook(self.conn_id, policy=self.policy)
+        hook._transactions  # noqa: B018  # Built now, since a signal handler must not look anything up.
+        self._running = hook, threading.get_ident()
+        try:
+            return self._load(
+                hook,
+                self._rows(context),
+                context,
+                transform=self.transform,
+                columns=self.columns,
+                constants=self.constants,
+                checks=self.checks,
+                quarantine=self.quarantine,
+                max_rejects=self.max_rejects,
+                marker_table=self.marker_table,
+            )
+        finally:
+            self._running = None
+
+    def _load(self, hook: ResilientPostgresHook, rows: Any, context: Context, **options: Any) -> LoadResult:
+        raise NotImplementedError
+
+    def _rows(self, context: Context) -> Any:
+        from airflow_resilience.sources._sql import TableSource
+
+        source = as_source(self.source)
+        rows = source.read(context) if isinstance(source, Rows) else source
+        if isinstance(rows, TableSource):
+            rows = copy.copy(rows)
+            rows.where = with_run_interval(rows.where, context)
+        return _resumable(rows, context) if self.resume else rows
+
+    def _link_upstream(self) -> None:
+        link_upstream(self, [getattr(self, name, None) for name in self.template_fields])
+
+
+def with_run_interval(values: Any, context: Context) -> Any:
+    """Each empty ``Interval()`` of a mapping becomes the run's data interval."""
+    if not isinstance(values, Mapping):
+        return values  # For whoever reads it to refuse.
+    bounds = context.get("data_interval_start"), context.get("data_interval_end")
+    return {
+        column: value._for_run(*bounds) if isinstance(value, Interval) else value
+        for column, value in values.items()
+    }
+
+
+def _resumable(source: Any, context: Context) -> Any:
+    from airflow_resilience._core.http.paging.checkpoints import Attempt
+
+    if not hasattr(type(source), "_resumable"):
+        raise ConfigError(
+            "resume=True needs an HttpSource: only pages are checkpointed.", config_key="resume"
+        )
+    task = context["ti"]
+    map_index = -1 if task.map_index is None else task.map_index
+    # max_tries stays the same over retries and deferrals, and rises when the task is cleared.
+    return source._resumable(
+        Attempt(
+            dag_id=task.dag_id,
+            task_id=task.task_id,
+            run_id=task.run_id,
+            map_index=map_index,
+            series=str(task.max_tries),
+        )
+    )

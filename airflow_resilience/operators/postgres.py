@@ -1,0 +1,93 @@
+"""Operators that load a PostgreSQL table whole or not at all, and change nothing when they run again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from airflow_resilience._airflow.compat import Context
+from airflow_resilience.operators._load import LoadOperator, with_run_interval
+
+if TYPE_CHECKING:
+    from airflow_resilience.hooks.postgres import ResilientPostgresHook
+    from airflow_resilience.result import LoadResult
+
+__all__ = ["PostgresPartitionSwapOperator", "PostgresUpsertOperator"]
+
+
+class PostgresUpsertOperator(LoadOperator):
+    """Insert the new rows and update the changed ones. Returns the counts.
+
+    :param conn_id: the target's Connection
+    :param table: the target, written as in SQL
+    :param source: a source, a list of rows, an XComArg or a callable of the context
+    :param key: the columns of a unique index
+    :param version_column: of rows with one key the highest wins, and an older row overwrites no newer one
+    :param update: the columns to overwrite (``[]``: insert only), or column to SQL over ``old`` and ``new``
+    :param touch: a column to set to the time where a row changes
+
+    ``docs/postgres.md`` has the options that both operators take.
+    """
+
+    def __init__(
+        self,
+        *,
+        key: str | Sequence[str],
+        version_column: str | None = None,
+        update: Sequence[str] | Mapping[str, str] | None = None,
+        touch: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.key = key
+        self.version_column = version_column
+        self.update = update
+        self.touch = touch
+        self._link_upstream()
+
+    def _load(self, hook: ResilientPostgresHook, rows: Any, context: Context, **options: Any) -> LoadResult:
+        return hook.upsert(
+            self.table,
+            rows,
+            key=self.key,
+            version_column=self.version_column,
+            update=self.update,
+            touch=self.touch,
+            **options,
+        )
+
+
+class PostgresPartitionSwapOperator(LoadOperator):
+    """Replace a partition's rows. Returns the counts.
+
+    :param conn_id: the target's Connection
+    :param table: the target, written as in SQL
+    :param source: a source, a list of rows, an XComArg or a callable of the context
+    :param partition: column to a value or an ``Interval``; ``Interval()`` is the run's data interval
+    :param strategy: ``"replace"`` deletes and inserts; ``"exchange"`` attaches a new native partition
+    :param allow_empty: let a source with no rows empty the partition
+
+    ``docs/postgres.md`` has the options that both operators take.
+    """
+
+    template_fields: Sequence[str] = (*LoadOperator.template_fields, "partition")
+
+    def __init__(
+        self,
+        *,
+        partition: Mapping[str, Any],
+        strategy: Literal["replace", "exchange"] = "replace",
+        allow_empty: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.partition = partition
+        self.strategy = strategy
+        self.allow_empty = allow_empty
+        self._link_upstream()
+
+    def _load(self, hook: ResilientPostgresHook, rows: Any, context: Context, **options: Any) -> LoadResult:
+        partition = with_run_interval(self.partition, context)
+        return hook.swap_partition(
+            self.table, rows, partition, strategy=self.strategy, allow_empty=self.allow_empty, **options
+        )
