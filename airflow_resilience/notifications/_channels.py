@@ -16,6 +16,7 @@ from airflow_resilience import _redaction
 from airflow_resilience import _validation as check
 from airflow_resilience._airflow.compat import BaseNotifier, Connection
 from airflow_resilience._airflow.connections import get_async_connection, get_connection
+from airflow_resilience.errors import UpstreamError
 from airflow_resilience.notifications._diagnosis import Diagnosis
 from airflow_resilience.policy import Policy
 
@@ -53,19 +54,27 @@ class Webhook:
         self._hide_address(get_connection(self._conn_id))
         hook = ResilientHttpHook(**self._hook_arguments())
         try:
-            hook.run(self._endpoint, json=diagnosis.to_dict())
+            response = hook.run(self._endpoint, json=diagnosis.to_dict())
         finally:
             hook.close()
+        self._check_arrived(response.status_code, response.request.method)
 
     async def async_send(self, diagnosis: Diagnosis, context: Mapping[str, Any]) -> None:
-        import aiohttp
-
         from airflow_resilience.hooks.http import ResilientHttpAsyncHook
 
         self._hide_address(await get_async_connection(self._conn_id))
         hook = ResilientHttpAsyncHook(**self._hook_arguments())
-        async with aiohttp.ClientSession() as session:
-            await hook.run(session, self._endpoint, json=diagnosis.to_dict())
+        response = await hook.run(None, self._endpoint, json=diagnosis.to_dict())
+        self._check_arrived(response.status, response.method)
+
+    def _check_arrived(self, status: int, last_method: str) -> None:
+        """A redirect to a login page, or from http to https, turns the POST into a GET that succeeds."""
+        if last_method != "POST" or not 200 <= status < 300:
+            message = (
+                f"The webhook {self._conn_id!r} did not take the alert: the POST ended as a {last_method} "
+                f"with HTTP {status}. If it redirects, put its final address in the Connection."
+            )
+            raise UpstreamError(message, source=self._conn_id, http_status=status)
 
     def _hook_arguments(self) -> dict[str, Any]:
         # The key lets the POST be retried, and lets a receiver drop the copy.
