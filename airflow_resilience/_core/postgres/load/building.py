@@ -1,0 +1,112 @@
+"""Builds the table that an exchange attaches. Its rows are frozen, so no older snapshot finds it empty."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+import tempfile
+from functools import partial
+
+import psycopg
+
+from airflow_resilience._core.postgres.load import native
+from airflow_resilience._core.postgres.load.replacing import Replacer
+from airflow_resilience._core.postgres.load.slot import Slot, find_slot
+from airflow_resilience._core.postgres.load.sql import Sql, listed, literal, quote, suffixed
+from airflow_resilience._core.postgres.load.staging import Staging
+
+#: Then a digest of the table and bounds, and a random part. A build's comment is when it was finished.
+PREFIX = "_resilience_build_v1_"
+BOUNDS_CHECK = "_resilience_bounds"
+
+_INDEXES = """
+SELECT pg_get_constraintdef(c.oid), indisunique, pg_get_indexdef(indexrelid)
+FROM pg_index LEFT JOIN pg_constraint c ON conindid = indexrelid AND conrelid = indrelid AND contype <> 'f'
+WHERE indrelid = $1::oid ORDER BY indexrelid"""
+
+_FOREIGN_KEYS = """
+SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint c WHERE conrelid = $1::oid AND contype = 'f'
+  AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = c.conparentid AND p.conrelid = c.conrelid)"""
+
+
+class Builder(Replacer):
+    copy_options = "ENCODING 'UTF8', FREEZE"
+    slot: Slot
+
+    def check_table(self, sql: Sql) -> None:
+        self.slot = find_slot(sql, self.table, self.partition)
+        self.slot.refuse_losses(sql)
+        self.refuse_losses(sql)
+        digest = hashlib.sha256(f"{self.table} {self.slot.bounds.clause}".encode()).hexdigest()[:12]
+        #: How the names of all builds for this partition begin.
+        self.family = f"{PREFIX}{digest}_"
+        #: Every table that this load has begun to build.
+        self.built: list[str] = []
+
+    def begin(self, sql: Sql) -> None:
+        sql.run(f"LOCK TABLE ONLY {self.table.sql} IN ACCESS SHARE MODE")  # Keeps the occupant in its place.
+        model = self.slot.occupant(sql) or self.table
+        self._token = secrets.token_hex(4)
+        self._frozen = False
+        self.relation = f"{quote(model.schema)}.{quote(self.family + self._token)}"
+        self.built.append(self.relation)
+        native.create_like(sql, self.table, self.relation, model.oid)
+        # With this constraint, ATTACH need not read the rows while it holds readers up.
+        present = " AND ".join(f"{quote(name)} IS NOT NULL" for name in self.required)
+        changes = [f"ADD CONSTRAINT {BOUNDS_CHECK} CHECK ({present} AND {self.condition})"]
+        for column in self.table.writable:
+            if column.identity and column.sequence:
+                changes.append(f"ALTER {column.sql} SET DEFAULT nextval({literal(column.sequence)})")
+        sql.run(f"ALTER TABLE {self.relation} {', '.join(changes)}")
+
+    def lock(self, sql: Sql) -> None:
+        """Nobody else sees the table yet."""
+
+    def mend(self, sql: Sql, error: psycopg.Error) -> bool:
+        return False
+
+    def vet(self, staging: Staging) -> None:
+        super().vet(staging)
+        self._frozen = False
+        self._add_indexes_and_keys(staging.sql)  # First, so that the row which one refuses can be found.
+
+    def clear(self, sql: Sql) -> int:
+        sql.run(f"TRUNCATE {self.relation}")  # FREEZE needs that in the very subtransaction of its COPY.
+        return int(sql.value(f"SELECT count(*) FROM {self.table.sql} WHERE {self.condition}"))
+
+    def copied(self, sql: Sql) -> None:
+        self._add_indexes_and_keys(sql)
+        self._frozen = True
+
+    def finish(self, sql: Sql) -> None:
+        if not self._frozen:
+            self._freeze(sql)
+        for column in self.table.writable:
+            if column.identity:
+                sql.run(f"ALTER TABLE {self.relation} ALTER {column.sql} DROP DEFAULT")
+        sql.run(f"ANALYZE {self.relation}")
+        finished = sql.value("SELECT extract(epoch FROM clock_timestamp())::bigint::text")
+        sql.run(f"COMMENT ON TABLE {self.relation} IS {literal(finished)}")
+
+    def _add_indexes_and_keys(self, sql: Sql) -> None:
+        for number, (constraint, unique, index) in enumerate(sql.rows(_INDEXES, self.table.oid), 1):
+            name = quote(suffixed(self.slot.bounds.name, f"_{self._token}_{number}"))
+            if constraint:  # A plain unique index would not stand in for it, and ATTACH would build another.
+                sql.run(f"ALTER TABLE {self.relation} ADD CONSTRAINT {name} {constraint}")
+            else:
+                method = index.partition(f" ON ONLY {self.table.sql} ")[2]
+                sql.run(f"CREATE {'UNIQUE' if unique else ''} INDEX {name} ON {self.relation} {method}")
+        for name, definition in sql.rows(_FOREIGN_KEYS, self.table.oid):
+            sql.run(f"ALTER TABLE {self.relation} ADD CONSTRAINT {quote(name)} {definition}")
+
+    def _freeze(self, sql: Sql) -> None:
+        """Only COPY FROM freezes rows, so those that came through staging go out and in again."""
+        target = f"{self.relation} ({listed(column.name for column in self.table.writable)})"
+        with tempfile.TemporaryFile(prefix="resilience-spool-") as file:
+            with sql.connection.cursor().copy(f"COPY {target} TO STDOUT (ENCODING 'UTF8')") as rows:
+                file.writelines(rows)
+            file.seek(0)
+            sql.run(f"TRUNCATE {self.relation}")
+            sql.copy(
+                f"COPY {target} FROM STDIN ({self.copy_options})", iter(partial(file.read, 1 << 17), b"")
+            )

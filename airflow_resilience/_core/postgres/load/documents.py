@@ -1,0 +1,99 @@
+"""Values as JSON text."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from psycopg.types.json import Json, Jsonb
+
+from airflow_resilience._core.postgres.load.unfit import Unfit
+
+#: How text that already is a JSON object or array begins, unlike a subject line such as "[urgent] call".
+DOCUMENT = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true\b|false\b|null\b))')
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_DEEPEST_RECORD = 100
+
+
+def builtin(value: Any) -> Any:
+    """Python's own counterpart of a value from NumPy or pandas, neither of which is imported for it."""
+    kind = type(value)
+    if kind.__name__ in ("NAType", "NaTType"):
+        return None
+    if kind.__module__ != "numpy":
+        return value
+    if value.dtype.kind in "mM":  # In nanoseconds, they would turn into integers.
+        value = value.astype(f"{value.dtype.kind}8[us]")
+    elif kind.__name__ in ("float16", "float32"):  # Widened, 0.1 would become 0.10000000149.
+        return float(str(value))
+    return value.tolist()
+
+
+def json_text(value: Any) -> str:
+    if isinstance(value, Json | Jsonb):
+        value = value.obj
+    elif isinstance(value, str) and DOCUMENT.match(value):
+        return value
+    try:
+        text = _encode(value).decode()
+        if "null" in text:
+            _refuse_non_finite(value)
+    except (TypeError, ValueError, RecursionError, msgspec.EncodeError):
+        raise Unfit("holds something that JSON cannot express") from None
+    return text
+
+
+def record_text(record: Any) -> str:
+    """A rejected record as JSON that ``jsonb`` takes, whatever was wrong with it."""
+    return _encode(_storable(record, _DEEPEST_RECORD)).decode()
+
+
+def storable_text(text: str) -> str:
+    return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _simplify(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, date | time):
+        return None if builtin(value) is None else value.isoformat()
+    if (plain := builtin(value)) is not value:
+        return plain
+    for kind in (str, int, float):
+        if isinstance(value, kind):
+            return kind(value)
+    raise TypeError(type(value).__name__)
+
+
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_simplify).encode
+
+
+def _refuse_non_finite(value: Any) -> None:
+    """The encoder writes NaN and infinity as null."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise Unfit("holds NaN or infinity, which JSON cannot express")
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            _refuse_non_finite(item)
+
+
+def _storable(value: Any, depth: int) -> Any:
+    value = builtin(value)
+    if depth and isinstance(value, Mapping):
+        return {storable_text(str(key)): _storable(item, depth - 1) for key, item in value.items()}
+    if depth and isinstance(value, list | tuple):
+        return [_storable(item, depth - 1) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, int | float | Decimal):
+        number = Decimal(str(value)) if isinstance(value, float) else Decimal(value)
+        return number if number.is_finite() and abs(number.adjusted()) < 1000 else str(number)
+    if isinstance(value, str | bytes | date | time | timedelta | UUID):
+        return storable_text(str(value))
+    return f"<{type(value).__name__}>"  # Its repr may hold an address, which would differ on a rerun.

@@ -1,0 +1,131 @@
+"""A ``partition=`` argument, checked against its table."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+
+from airflow_resilience import _validation as check
+from airflow_resilience._core.postgres import failures
+from airflow_resilience._core.postgres.load.cells import Codec
+from airflow_resilience._core.postgres.load.sql import Sql, literal
+from airflow_resilience._core.postgres.load.table import Column, Table
+from airflow_resilience._core.postgres.load.unfit import Unfit
+from airflow_resilience.errors import ConfigError
+from airflow_resilience.partitions import Interval
+
+
+@dataclass(frozen=True)
+class Bound:
+    """One value, or with ``end`` an interval. Both are text in one spelling, whatever was passed."""
+
+    column: Column
+    start: str
+    end: str | None = None
+
+    def typed(self, text: str) -> str:
+        return f"{literal(text)}::{self.column.type.unlimited}{self.column.collate}"
+
+    def holds(self, value: str) -> str:
+        if self.end is None:
+            return f"{value} = {self.typed(self.start)}"
+        return f"{value} >= {self.typed(self.start)} AND {value} < {self.typed(self.end)}"
+
+    def overlaps(self, other: Bound) -> str:
+        return f"({self.holds(self.typed(other.start))} OR {other.holds(self.typed(self.start))})"
+
+    def __str__(self) -> str:
+        name = self.column.name
+        return f"{name} = {self.start}" if self.end is None else f"{self.start} <= {name} < {self.end}"
+
+
+@dataclass(frozen=True)
+class Partition:
+    bounds: dict[str, Bound]
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.bounds.values())) or "all rows"
+
+    @property
+    def predicate(self) -> str:
+        """SQL over the table's unqualified columns."""
+        return " AND ".join(bound.holds(bound.column.sql) for bound in self.bounds.values()) or "true"
+
+    @property
+    def values(self) -> dict[str, str]:
+        return {name: bound.start for name, bound in self.bounds.items() if bound.end is None}
+
+    def to_json(self) -> str:
+        """The stored form: each column maps to its value, or to a start and an end."""
+        intervals = {name: {"start": bound.start, "end": bound.end} for name, bound in self.bounds.items()}
+        return json.dumps(intervals | self.values, sort_keys=True)
+
+    def overlaps(self, sql: Sql, stored: Mapping[str, Any]) -> bool:
+        """Whether a row could be both in this partition and in one in the stored form."""
+        conditions = ["true"]
+        for name in self.bounds.keys() & stored.keys():
+            ours, theirs = self.bounds[name], stored[name]
+            ends = (theirs["start"], theirs["end"]) if isinstance(theirs, dict) else (theirs, None)
+            conditions.append(ours.overlaps(Bound(ours.column, *ends)))
+        return bool(sql.value(f"SELECT {' AND '.join(conditions)}"))
+
+
+def resolve(sql: Sql, table: Table, partition: object) -> Partition:
+    if not isinstance(partition, Mapping):
+        check.refuse(
+            "partition", partition, "a mapping of columns to values or Intervals, or {} for all rows"
+        )
+    bounds = (_bound(sql, table.column(name, "partition"), value) for name, value in partition.items())
+    return Partition({bound.column.name: bound for bound in bounds})
+
+
+def fixed_text(sql: Sql, column: Column, value: Any, option: str) -> str | None:
+    """The text of a value that an option gives for a column, once the server has agreed to read it."""
+    codec = Codec(column)
+    try:
+        text = codec.convert(value)
+        sql.run(f"SELECT $1::text::{column.type.sql} IS NULL", text)
+    except Unfit as unfit:
+        reason = f"{codec.show(value)} {unfit}"
+    except psycopg.DataError as error:
+        reason = failures.describe(error) if codec.show(value) != "the value" else "the server cannot read it"
+    else:
+        return text
+    hint = (
+        " For a calendar day, use Interval.day()."
+        if option == "partition" and "time of day" in reason
+        else ""
+    )
+    raise ConfigError(f"{option} does not fit column {column.name!r} - {reason}.{hint}", config_key=option)
+
+
+def _bound(sql: Sql, column: Column, value: Any) -> Bound:
+    if not isinstance(value, Interval):
+        return Bound(column, _canonical(sql, column, value))
+    start, end = value._bounds(instants=column.type.name in ("timestamp", "timestamptz"))
+    bound = Bound(column, _canonical(sql, column, start), _canonical(sql, column, end))
+    if not sql.value(f"SELECT {bound.holds(bound.typed(bound.start))}"):
+        message = (
+            f"The interval {bound} is empty. A run's data interval is empty unless its timetable has "
+            "intervals, as CronDataIntervalTimetable does; Interval.day() needs none."
+        )
+        raise ConfigError(message, config_key="partition")
+    return bound
+
+
+def _canonical(sql: Sql, column: Column, value: Any) -> str:
+    text = fixed_text(sql, column, value, "partition")
+    if text is None:
+        message = (
+            f"partition has no value or no bound for column {column.name!r}. Interval() needs an operator "
+            "whose run has a data interval, which a run without a logical date has not."
+        )
+        raise ConfigError(message, config_key="partition")
+    typed = f"$1::text::{column.type.sql}"
+    if column.type.name == "timestamptz":
+        typed = f"replace(concat({typed} AT TIME ZONE 'UTC', '+00'), 'infinity+00', 'infinity')"
+    return str(sql.value(f"SELECT ({typed})::text", text))

@@ -1,0 +1,87 @@
+"""Bad rows: an error at once, or a list for the quarantine table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from airflow_resilience._core.postgres.load.spool import Spool
+from airflow_resilience.errors import ValidationError
+
+SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Fault:
+    #: Counted from 1 in the source, before any transform.
+    row: int
+    column: str | None
+    reason: str
+    #: JSON text.
+    record: str = "null"
+    #: A file and a line, where the source has them.
+    place: str | None = None
+
+    def __str__(self) -> str:
+        place = f" ({self.place})" if self.place else ""
+        column = "" if self.column is None else f", column {self.column!r}"
+        return f"row {self.row}{place}{column} - {self.reason.rstrip('.')}"
+
+
+def refusal(problem: str, faults: Sequence[Fault]) -> ValidationError:
+    first = sorted(faults, key=lambda fault: fault.row)[:SHOWN]
+    details = [{"row": fault.row, "column": fault.column, "reason": fault.reason} for fault in first]
+    others = " There are more such rows." if len(faults) > 1 else ""
+    return ValidationError(f"{problem}: {first[0]}.{others} Nothing was loaded.", details=details)
+
+
+class Rejects:
+    """``limit`` is ``max_rejects``: a count, a share, or ``None`` where there is no quarantine."""
+
+    def __init__(self, table: str, limit: int | float | None) -> None:
+        self._table = table
+        self._limit = limit
+        self._by_client: Spool[Fault] = Spool()
+        self._by_server: Spool[Fault] = Spool()
+
+    def __len__(self) -> int:
+        return len(self._by_client) + len(self._by_server)
+
+    def __iter__(self) -> Iterator[Fault]:
+        return chain(self._by_client, self._by_server)
+
+    @property
+    def by_client(self) -> int:
+        return len(self._by_client)
+
+    def add(self, faults: Sequence[Fault], *, by_server: bool = False) -> None:
+        if faults and self._limit is None:
+            raise refusal(f"A row does not fit {self._table}", faults)
+        for fault in faults:
+            (self._by_server if by_server else self._by_client).append(fault)
+        if isinstance(self._limit, int) and len(self) > self._limit:
+            raise self._too_many()
+
+    def room(self, read: int) -> int:
+        """How many more of ``read`` rows may be rejected."""
+        limit = self._limit or 0
+        return (limit if isinstance(limit, int) else int(round(limit * read, 6))) - len(self)
+
+    def judge(self, read: int) -> None:
+        if self.room(read) < 0:
+            raise self._too_many()
+
+    def start_attempt(self) -> None:
+        """The server finds its share anew in each transaction."""
+        self._by_server.clear()
+
+    def close(self) -> None:
+        self._by_client.clear()
+        self._by_server.clear()
+
+    def _too_many(self) -> ValidationError:
+        problem = (
+            f"At least {len(self)} rows do not fit {self._table}, more than max_rejects={self._limit} allows"
+        )
+        return refusal(problem, list(islice(self, SHOWN)))

@@ -1,0 +1,98 @@
+"""A load's rows as chunks: read from the source once, and from the spool after that."""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import count
+
+from airflow_resilience._core import events
+from airflow_resilience._core.postgres.load.encoding import GIVEN, Chunk, Encoder
+from airflow_resilience._core.postgres.load.reading import Reader
+from airflow_resilience._core.postgres.load.rejects import Rejects
+from airflow_resilience._core.postgres.load.spool import Spool
+
+PROGRESS_SECONDS = 10.0
+
+
+class Supply:
+    def __init__(self, table: str, reader: Reader, encoder: Encoder, rejects: Rejects) -> None:
+        self._table = table
+        self._reader = reader
+        self._encoder = encoder
+        self._rejects = rejects
+        self._batches = iter(reader)
+        self._spool: Spool[Chunk] = Spool()
+        self._starts: list[int] = []
+        self._cached: tuple[int, Chunk] | None = None
+        self._ended = False
+        self._failure: BaseException | None = None
+        self._began = self._reported = time.monotonic()
+        #: The rows in the chunks so far.
+        self.count = 0
+        #: The columns that any row has, and those that all have.
+        self.somewhere: set[str] = set()
+        self.everywhere: set[str] = set()
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for index in count():
+            chunk = self._spool[index] if index < len(self._spool) else self._next()
+            if chunk is None:
+                return
+            yield chunk
+
+    def read_ahead(self) -> None:
+        """Read all that may keep us waiting. The rest is encoded while the server takes what came before."""
+        while not self._reader.is_local and self._next():
+            pass
+
+    def read_all(self) -> None:
+        while self._next():
+            pass
+
+    def locate(self, ordinal: int) -> tuple[int, str | None]:
+        """The row number and the place in the source of the nth row in the chunks."""
+        index = bisect_right(self._starts, ordinal - 1) - 1
+        if self._cached is None or self._cached[0] != index:
+            self._cached = index, self._spool[index]
+        chunk, offset = self._cached[1], ordinal - 1 - self._starts[index]
+        return chunk.numbers[offset], chunk.place(offset)
+
+    def close(self) -> None:
+        self._spool.clear()
+        getattr(self._batches, "close", lambda: None)()
+
+    def _next(self) -> Chunk | None:
+        if self._failure is not None:  # A generator that has raised would now look as if it had ended.
+            raise self._failure
+        try:
+            return None if self._ended else self._encode_next()
+        except BaseException as failure:
+            self._failure = failure
+            raise
+
+    def _encode_next(self) -> Chunk | None:
+        for batch in self._batches:
+            chunk, faults = self._encoder.encode(batch)
+            self._rejects.add(faults)
+            self._reader.fit(len(batch.numbers), len(chunk.data))
+            if chunk.numbers:
+                self._keep(chunk)
+                return chunk
+        if self.count:
+            self._encoder.layout.finish()
+        self._ended = True
+        return None
+
+    def _keep(self, chunk: Chunk) -> None:
+        self._spool.append(chunk)
+        in_all = set() if GIVEN in chunk.columns else set(chunk.columns)
+        self.everywhere = self.everywhere & in_all if self.count else in_all
+        self.somewhere |= set(chunk.columns) - {GIVEN}
+        self._starts.append(self.count)
+        self.count += len(chunk.numbers)
+        if (now := time.monotonic()) - self._reported >= PROGRESS_SECONDS:
+            self._reported = now
+            rate = round(self.count / (now - self._began))
+            events.emit("load_progress", table=self._table, rows=self.count, rows_per_second=rate)

@@ -1,0 +1,84 @@
+"""The part of a table that a swap replaces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from typing import Any, ClassVar
+from zoneinfo import ZoneInfo
+
+from airflow_resilience import _validation as check
+
+__all__ = ["Interval"]
+
+
+class Interval:
+    """From ``start`` up to, and without, ``end``. In an operator, ``Interval()`` is the run's data interval.
+
+    The bounds are values of the column's type, or text, which an operator renders as a template.
+    """
+
+    template_fields: ClassVar[Sequence[str]] = ("start", "end")
+
+    def __init__(self, start: Any = None, end: Any = None) -> None:
+        self.start = start
+        self.end = end
+
+    @staticmethod
+    def day(day: date | str, tz: tzinfo | str = "UTC") -> Interval:
+        """A calendar day: that date in a ``date`` column, and midnight to midnight in ``tz`` otherwise."""
+        return _Day(day, tz)
+
+    def __repr__(self) -> str:
+        return f"Interval({self.start!r}, {self.end!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def _for_run(self, start: datetime | None, end: datetime | None) -> Interval:
+        return Interval(start, end) if self.start is None and self.end is None else self
+
+    def _bounds(self, *, instants: bool) -> tuple[Any, Any]:
+        """``instants`` says whether the column holds times as well as dates."""
+        return self.start, self.end
+
+
+class _Day(Interval):
+    template_fields = ("date", "tz")
+
+    def __init__(self, day: date | str, tz: tzinfo | str) -> None:
+        super().__init__()
+        self.date = day
+        self.tz = tz
+
+    def __repr__(self) -> str:
+        return f"Interval.day({self.date!r}, tz={self.tz!r})"
+
+    def _for_run(self, start: datetime | None, end: datetime | None) -> Interval:
+        return self
+
+    def _bounds(self, *, instants: bool) -> tuple[Any, Any]:
+        zone = _zone(self.tz)
+        first = _date(self.date, zone)
+        days = first, first + timedelta(days=1)
+        if not instants:
+            return days
+        start, end = (datetime.combine(day, time(), zone).astimezone(timezone.utc) for day in days)
+        return start, end
+
+
+def _zone(tz: tzinfo | str) -> tzinfo:
+    try:
+        return tz if isinstance(tz, tzinfo) else ZoneInfo(tz)
+    except (KeyError, ValueError, TypeError, OSError):
+        check.refuse("tz", tz, "a time zone such as 'America/Sao_Paulo'")
+
+
+def _date(day: date | str, zone: tzinfo) -> date:
+    try:
+        given = day if isinstance(day, date) else datetime.fromisoformat(day.replace("Z", "+00:00"))
+    except (ValueError, TypeError, AttributeError):
+        check.refuse("day", day, "a date such as '2026-01-31'")
+    if isinstance(given, datetime) and given.tzinfo is not None:
+        given = given.astimezone(zone)
+    return date(given.year, given.month, given.day)
