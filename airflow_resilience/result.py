@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Generic, NoReturn, TypeAlias, TypeVar
 
 from airflow_resilience.errors import ValidationError
 
-__all__ = ["Err", "Ok", "Result"]
+__all__ = ["Err", "LoadResult", "Ok", "Result"]
 
 _T = TypeVar("_T", covariant=True)
 _E = TypeVar("_E", covariant=True)
@@ -36,3 +36,20 @@ class Err(Generic[_E]):
 
 
 Result: TypeAlias = Ok[_T] | Err[_E]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadResult:
+    """What a load did. ``read`` is the sum of all the other counts but ``deleted``."""
+
+    read: int = 0
+    inserted: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    deleted: int = 0
+
+    def to_dict(self) -> dict[str, int]:
+        """The counts by name."""
+        return asdict(self)

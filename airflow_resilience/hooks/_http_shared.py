@@ -88,7 +88,7 @@ class ResilientOptions:
                 conn_id=self.http_conn_id,
                 method=request.method,
                 retries=retries,
-                advice="A retry of this task sends the request again. Set idempotency_key or idempotent=True.",
+                advice="A retry of this task sends the request again. Set idempotency_key.",
             )
 
 

@@ -16,10 +16,10 @@ from requests.adapters import HTTPAdapter
 from airflow_resilience._airflow import connections
 from airflow_resilience._airflow.compat import AirflowException, Connection
 from airflow_resilience._airflow.guards import guard_for
-from airflow_resilience._core.http import options, verdicts
+from airflow_resilience._core.http import options, stock_errors, verdicts
 from airflow_resilience._core.http.client import Client
 from airflow_resilience._core.http.credentials import Credentials
-from airflow_resilience._core.http.exchange import Exchange, Site
+from airflow_resilience._core.http.exchange import Site
 from airflow_resilience._core.http.faults import Fault, Kind
 from airflow_resilience._core.http.replay import Replay
 from airflow_resilience._core.http.request import UNFOLLOWED, Request
@@ -136,15 +136,15 @@ class ResilientHttpHook(ResilientOptions, HttpHook):
         """Raise for a bad status. A subclass's version sees the last response, after any retries."""
         if (known := vars(response).pop("_resilience_error", None)) is not None:
             raise known
-        site, request = Site(self.http_conn_id, "", (AirflowException,)), response.request
-        described = Request(
-            getattr(request, "method", None) or self.method, idempotent=self._repeatable(), accept=UNFOLLOWED
-        )
-        if response.status_code >= 400:
-            exchange = Exchange(site, Policy(), described, response.url, {}, None)
-            if fault := exchange.status_fault(response.status_code, response.reason, response.headers):
-                exchange.quote(fault, response.content)
-                raise exchange.as_stock(exchange.judge(fault).error or ResilienceError(fault.what))
+        status, method = response.status_code, getattr(response.request, "method", None) or self.method
+        if status >= 400 and (
+            fault := verdicts.status_fault(status, response.reason, response.headers, Policy())
+        ):
+            fault.said, in_doubt = response.text, fault.arrived and not self._repeatable()
+            error = verdicts.error_for(
+                fault, self.http_conn_id, (method, response.url or ""), in_doubt=in_doubt
+            )
+            raise stock_errors.also(error, (AirflowException,), {"response": response})
 
     def run_with_advanced_retry(self, _retry_args: dict[Any, Any], *args: Any, **kwargs: Any) -> Any:
         """Retry as ``_retry_args`` tell tenacity to, in place of the policy. The breaker still applies."""
@@ -184,6 +184,10 @@ class ResilientHttpHook(ResilientOptions, HttpHook):
         return replace(
             client, site=replace(client.site, base_url=self.base_url), transport=Transport(session)
         )
+
+    def _keep_place(self) -> None:
+        """From here on, sleep through a rate limit that would otherwise park the task and lose its pages."""
+        self._clients = {key: replace(c, guard=c.guard.mid_read()) for key, c in self._clients.items()}
 
     def _new_client(self) -> Client:
         source = self.http_conn_id

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -27,9 +28,9 @@ async def encoded(request: Request) -> Request:
     if isinstance(data, aiohttp.Payload):
         described, data = {"Content-Type": data.content_type}, await data.as_bytes()
     elif hasattr(data, "read") and (start := replay.position(data)) is not None:
-        if isinstance(data.read(0), bytes):
-            described = {"Content-Length": str(data.seek(0, 2) - start)}
-            data.seek(start)
+        size = data.seek(0, os.SEEK_END) - start
+        data.seek(start)
+        described = {"Content-Length": str(size)} if isinstance(data.read(0), bytes) else {}
     given = {str(name).lower() for name in request.headers or {}}
     missing = {name: value for name, value in described.items() if name.lower() not in given}
     return replace(request, data=data, headers={**missing, **(request.headers or {})})

@@ -1,8 +1,7 @@
-"""One call's course over its attempts and redirects. It does no I/O, so both drivers follow the same rules."""
+"""One call's course over its attempts and redirects, without I/O, so that both drivers share its rules."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from airflow_resilience import _redaction
 from airflow_resilience._core.guard.verdict import Health, Verdict
-from airflow_resilience._core.http import redirects, stock_errors, throttling, urls, verdicts
+from airflow_resilience._core.http import redirects, stock_errors, urls, verdicts
 from airflow_resilience._core.http.credentials import Credential
 from airflow_resilience._core.http.faults import Fault, Kind
 from airflow_resilience._core.http.options import Timeouts
@@ -20,11 +19,6 @@ from airflow_resilience.errors import ConfigError, ResilienceError
 from airflow_resilience.policy import Policy
 
 _WITHHELD = "It is not at the Connection's origin, so the Connection's credentials were not sent."
-_ADVICE = {
-    401: "Check the Connection's credentials.",
-    403: "Check the Connection's credentials and what they permit.",
-    404: "Check the endpoint and the Connection's host.",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +55,6 @@ class Exchange:
         origin = urls.origin(url)
         self._first = redirects.Hop(request.method, url, origin is not None and self._home.covers(origin))
         self.hop = self._first
-        self._last_fault: Fault | None = None
         self._may_be_running = False
         #: The current hop is on its way or has arrived. For a driver that can be interrupted anywhere.
         self.in_flight = False
@@ -71,6 +64,7 @@ class Exchange:
         """Start an attempt. ``servers`` are base URLs that stand for the Connection's host, best first."""
         self.hop, self._servers = self._first, list(servers) if self._first.trusted else []
         self._redirects, self._renewed, self._taken = 0, False, False
+        self._last_fault: Fault | None = None
         self._next_server()
 
     def _next_server(self) -> bool:
@@ -122,17 +116,18 @@ class Exchange:
 
     def status_fault(self, status: int, reason: str | None, headers: Mapping[str, str]) -> Fault | None:
         """``None`` if this answer ends the call well."""
-        kind = verdicts.status_kind(status, headers, self.policy)
-        if kind is None or status in self.request.accept:
+        fault = (
+            None
+            if status in self.request.accept
+            else verdicts.status_fault(status, reason, headers, self.policy)
+        )
+        if fault is None:
             return None
+        fault.stock = self._site.status_errors
         if status == 409 and self.request.keyed and self._may_be_running:
-            kind = Kind.BUSY
-        fault = Fault(kind, f"{status}:{(reason or '')[:100]}", status=status, stock=self._site.status_errors)
-        if kind is Kind.REFUSED:
-            fault.advice = _ADVICE.get(status) if self.hop.trusted or status not in (401, 403) else _WITHHELD
-        else:
-            fault.retry_after = throttling.announced_wait(status, headers, time.time())
-            fault.arrived = kind is Kind.TRANSIENT and status != 408
+            fault.kind = Kind.BUSY
+        elif fault.kind is Kind.REFUSED and status in (401, 403) and not self.hop.trusted:
+            fault.advice = _WITHHELD
         return fault
 
     def quote(self, fault: Fault, body: bytes) -> None:
@@ -162,16 +157,21 @@ class Exchange:
                 else Verdict(Health.UNKNOWN)
             )
         self._may_be_running = self._may_be_running or error.arrived
-        return verdicts.on_fault(
-            error,
+        return verdicts.on_fault(error, self._error_for(error))
+
+    def _error_for(self, fault: Fault) -> ResilienceError:
+        return verdicts.error_for(
+            fault,
             self._site.source,
             (self.hop.method, self.hop.url),
-            in_doubt=not self.request.repeatable and (error.arrived or self._taken),
+            in_doubt=not self.request.repeatable and (fault.arrived or self._taken),
             body_spent=self.replay.spent,
         )
 
     def as_stock(self, error: ResilienceError) -> ResilienceError:
         """The error that ends the call, as what a stock hook would have raised for its last attempt too."""
+        if self._taken and error.retryable and not self.request.repeatable:  # A login failed after the write.
+            return self._error_for(Fault(Kind.TRANSIENT, error.message))
         fault = self._last_fault
         return stock_errors.also(error, fault.stock, fault.attributes) if fault and fault.stock else error
 

@@ -14,7 +14,7 @@ import aiohttp
 import requests
 
 from airflow_resilience import _redaction
-from airflow_resilience._core.http import urls, verdicts
+from airflow_resilience._core.http import stock_errors, urls, verdicts
 from airflow_resilience._core.http.credentials import is_sendable
 from airflow_resilience._core.http.faults import Fault, Kind, network_fault
 from airflow_resilience._core.http.request import Request
@@ -95,6 +95,9 @@ def fetching() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if isinstance(error, ResilienceError) and error._circuit:  # A guarded call, which had its attempts.
+            stock_errors.forget_attributes(error)  # Its response is no answer to the waiting request.
+            raise
         fault = _fetch_fault(error)
         fault.what = f"TokenAuth's fetch failed with {fault.what}"
         raise fault from None
@@ -106,10 +109,11 @@ def _fetch_fault(error: Exception) -> Fault:
         kind = waits if error.retryable else Kind.REFUSED
         return Fault(kind, error.message.rstrip("."), retry_after=error.retry_after)
     response = getattr(error, "response", None)
-    if isinstance(status := getattr(response, "status_code", getattr(error, "status", None)), int):
-        kind = verdicts.status_kind(status, {}, Policy()) or Kind.REFUSED
-        advice = _CHECK_CREDENTIALS if kind is Kind.REFUSED else None
-        return Fault(kind, f"status {status}", status=status, advice=advice)
+    status = getattr(response, "status_code", getattr(error, "status", None))
+    headers = getattr(error if response is None else response, "headers", None) or {}
+    if isinstance(status, int) and (fault := verdicts.status_fault(status, None, headers, Policy())):
+        fault.what, fault.arrived = f"status {status}", False
+        return fault
     fault = network_fault(error, sent=False)
     if not isinstance(error, _NETWORK_ERRORS):
         fault.kind, fault.advice = Kind.UNSENDABLE, "Check that function."

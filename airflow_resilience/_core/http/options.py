@@ -15,8 +15,20 @@ from airflow_resilience.policy import Policy
 _SYNONYMS = {"verify_ssl": "verify", "proxy": "proxies"}
 #: Keys of a Connection's extras that are options. Any other is a header.
 NAMES = frozenset(
-    "stream cert proxies proxy timeout verify verify_ssl allow_redirects max_redirects trust_env "
-    "check_response srv_lookup".split()
+    [
+        "stream",
+        "cert",
+        "proxies",
+        "proxy",
+        "timeout",
+        "verify",
+        "verify_ssl",
+        "allow_redirects",
+        "max_redirects",
+        "trust_env",
+        "check_response",
+        "srv_lookup",
+    ]
 )
 #: These change what a call returns, so a Connection sets them for the hooks' ``run`` and not for a source.
 PER_CALL = {"stream": False, "check_response": True}
@@ -43,7 +55,7 @@ class Timeouts:
         connect, read = _seconds(pair[0], policy.connect_timeout), _seconds(pair[1], policy.read_timeout)
         # Whoever asked to wait ten minutes for an answer is not cut short by our default.
         attempt = policy.attempt_timeout
-        return cls(connect, read, attempt if "attempt_timeout" in policy._given() else max(attempt, read))
+        return cls(connect, read, attempt if attempt != Policy.attempt_timeout else max(attempt, read))
 
 
 @dataclass(frozen=True, repr=False)

@@ -21,6 +21,10 @@ def also(
     return twin.with_traceback(error.__traceback__)
 
 
+def forget_attributes(error: ResilienceError) -> None:
+    vars(error).pop("_attributes", None)
+
+
 class _Unpickled(dict[str, Any]):
     """A response knows its request's credentials, which must not travel with the error."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -43,6 +44,11 @@ _RULES = {
     ),
     Kind.UNSENDABLE: _Rule(Health.UNKNOWN, False, ConfigError, "Check the request and the Connection."),
 }
+_ADVICE = {
+    401: "Check the Connection's credentials.",
+    403: "Check the Connection's credentials and what they permit.",
+    404: "Check the endpoint and the Connection's host.",
+}
 _MAY_HAVE_TAKEN_EFFECT = (
     "It may have taken effect, so it was not repeated: check on the server before running it again. "
     "Set idempotency_key, or idempotent=True, where a repeat is safe."
@@ -50,18 +56,28 @@ _MAY_HAVE_TAKEN_EFFECT = (
 BODY_IS_SPENT = "Its body is a stream that cannot be sent again: pass bytes or a seekable file."
 
 
-def status_kind(status: int, headers: Mapping[str, str], policy: Policy) -> Kind | None:
+def status_fault(status: int, reason: str | None, headers: Mapping[str, str], policy: Policy) -> Fault | None:
     """``None`` for a success."""
+    what = f"{status}:{(reason or '')[:100]}"
     if throttling.is_throttled(status, headers):
-        return Kind.THROTTLED
-    if status == 408 or 500 <= status <= 599 or status in policy.retry_statuses:
-        return Kind.TRANSIENT
-    return None if 200 <= status <= 299 else Kind.REFUSED
+        kind = Kind.THROTTLED
+    elif status == 408 or 500 <= status <= 599 or status in policy.retry_statuses:
+        kind = Kind.TRANSIENT
+    elif 200 <= status <= 299:
+        return None
+    else:
+        return Fault(Kind.REFUSED, what, status=status, advice=_ADVICE.get(status))
+    arrived = kind is Kind.TRANSIENT and status != 408  # A 408 says that the request never came in whole.
+    return Fault(kind, what, arrived, status, throttling.announced_wait(status, headers, time.time()))
 
 
-def on_fault(
-    fault: Fault, source: str, request: tuple[str, str], *, in_doubt: bool, body_spent: bool
-) -> Verdict:
+def on_fault(fault: Fault, error: ResilienceError) -> Verdict:
+    return Verdict(_RULES[fault.kind].health, error)
+
+
+def error_for(
+    fault: Fault, source: str, request: tuple[str, str], *, in_doubt: bool, body_spent: bool = False
+) -> ResilienceError:
     """``in_doubt``: a request that is not safe to repeat may have taken effect."""
     rule = _RULES[fault.kind]
     kind, retryable, advice = rule.error, rule.retryable, fault.advice or rule.advice
@@ -77,8 +93,7 @@ def on_fault(
     message = f"{fault.what} ({source!r}, {method} {urls.without_query(url)[:500]}). {advice}"
     if fault.said:
         message += f" The server said: {_redaction.text(fault.said, 300)}"
-    error = kind(message, source=source, retryable=retryable, retry_after=fault.retry_after, **fields)
-    return Verdict(rule.health, error)
+    return kind(message, source=source, retryable=retryable, retry_after=fault.retry_after, **fields)
 
 
 def on_own_error(error: ResilienceError) -> Verdict:

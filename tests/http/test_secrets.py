@@ -1,0 +1,72 @@
+import traceback
+
+import pytest
+
+from airflow_resilience.auth import ApiKeyAuth, BearerAuth
+from airflow_resilience.errors import ResilienceError
+from airflow_resilience.testing import Hang, Raw, Refuse, Reply, Reset
+
+FAULTS = [
+    Refuse(),
+    Reset(),
+    Hang(),
+    Raw(b"nonsense\r\n\r\n"),
+    Reply(body="0123456789", cut=4),
+    503,
+    lambda request: Reply(400, f"Cannot {request.target}, {request.headers.get('Authorization', '')[7:]}"),
+    lambda request: Reply(302, headers={"Location": request.target}),
+]
+
+
+def all_text_of(error, events):
+    chain, link = [], error
+    while link is not None:
+        chain.append(f"{link} {link!r} {vars(link)}")
+        link = link.__cause__ or link.__context__
+    return "".join([*traceback.format_exception(error), *chain, repr(events)])
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=range(len(FAULTS)))
+@pytest.mark.parametrize("carrier", ["query", "header", "param auth", "bearer auth"])
+def test_a_token_stays_out_of_the_whole_traceback(call, api, add_connection, events, request, fault, carrier):
+    token = f"t0k3n{abs(hash(request.node.name))}"  # Unknown to the redactor, whatever ran before.
+    add_connection("api", conn_type="http", host=api.url, password=token if "auth" in carrier else None)
+    arguments = {
+        "query": {"data": {"access_token": token}},
+        "header": {"headers": {"Authorization": f"Bearer {token}"}},
+        "param auth": {"auth": ApiKeyAuth(param="k")},
+        "bearer auth": {"auth": BearerAuth()},
+    }[carrier]
+    api.down(fault)
+    with pytest.raises(ResilienceError) as raised:
+        call(policy={"max_attempts": 1, "read_timeout": 0.03 if fault == Hang() else 30}, **arguments)
+    assert token not in all_text_of(raised.value, events)
+
+
+def test_a_query_is_not_printed_whatever_its_names(call, api):
+    value = "under-" + "an-innocent-name"
+    api.down(Refuse())
+    with pytest.raises(ResilienceError) as raised:
+        call(data={"q": value})
+    assert value not in "".join(traceback.format_exception(raised.value))
+
+
+def test_a_header_that_is_refused_is_not_quoted(call, api, events):
+    value = "pasted-with-" + "a-newline"
+    with pytest.raises(ResilienceError, match="X-K") as raised:
+        call(headers={"X-K": f"{value}\n"})
+    assert value not in all_text_of(raised.value, events)
+
+
+def test_the_answers_url_lacks_the_key(call, api, add_connection):
+    add_connection("api", conn_type="http", host=api.url, password="the key")
+    api.on("x", 200)
+    assert call(data={"page": 2}, auth=ApiKeyAuth(param="k")).url == f"{api.url}/x?page=2"
+    assert api.requests[0].query == {"page": "2", "k": "the key"}
+
+
+def test_a_servers_words_are_bounded_and_harmless(call, api):
+    api.on("x", Reply(400, "\x1b[2Jgone\n" * 500_000))
+    with pytest.raises(ResilienceError) as raised:
+        call()
+    assert len(str(raised.value)) < 600 and str(raised.value).isprintable()
