@@ -53,10 +53,17 @@ def test_one_object_is_a_row_on_request_whatever_fields_it_has(api):
     assert list(source(records="[@]")) == [{"id": 1, "next": "/items/2"}]
 
 
-@pytest.mark.parametrize("records", ["edges[].node", "edges[*].node"])
+@pytest.mark.parametrize(
+    "records", ["a.edges[].node", "a.edges[*].node", "a.edges[].node.lines[]", "a.edges[*].node | @"]
+)
 def test_items_that_a_projection_would_drop(api, records):
-    api.on("/items", {"edges": [{"node": {"id": 1}}, {"node": None}]})
+    api.on("/items", {"a": {"edges": [{"node": {"lines": items(3)}}, {"node": None}]}})
     fails(ParseError, "lists 2 items, but .* only 1", records=records)
+
+
+def test_a_projection_that_finds_only_nulls(api):
+    api.on("/items", {"rows": [[1, "a"], [2, "b"]]})
+    fails(ParseError, "only nulls", records="rows[].{id: [0], name: [1]}")
 
 
 def test_a_record_that_is_no_object(api):

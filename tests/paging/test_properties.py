@@ -223,7 +223,9 @@ def fuzz_pages(seed, rounds):
         content = mutated(chance, json.dumps(body)).encode(chance.choice(["utf-8"] * 9 + ["latin-1"]))
         headers = {"Link": mutated(chance, '<?p=2>; rel="next", </a>; rel=last')}
         options = {
-            "records": chance.choice(["data", "data[].{id: id}", "data[?id > `0`]", "[@]"]),
+            "records": chance.choice(
+                ["data", "data[].{id: id}", "data[?id > `0`]", "[@]", "data[].id[]", "data[] | [0]", "*"]
+            ),
             "total": chance.choice([None, "total"]),
             "fail_when": chance.choice([None, "next", "length(url) > `9`"]),
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import Any
@@ -13,11 +14,6 @@ Node = dict[str, Any]
 
 _CHAINS = ("subexpression", "index_expression")
 _RESHAPERS = ("projection", "filter_projection", "flatten", "pipe")
-_KEEPS_EVERY_ITEM = {
-    *_CHAINS,
-    *("field", "identity", "current", "projection", "flatten"),
-    *("multi_select_dict", "multi_select_list", "key_val_pair"),
-}
 
 
 class PagePath(JsonPath):
@@ -31,23 +27,25 @@ class PagePath(JsonPath):
             return None
         return tuple(node["value"] for node in nodes if node["type"] in ("field", "index"))
 
-    @cached_property
-    def one_for_each_item(self) -> bool:
-        """Whether it is like ``edges[].node``, where JMESPath silently drops an item that has no match."""
-        kinds = [] if self.keys is not None else [node["type"] for node in _nodes(self._compiled.tree)]
-        return kinds.count("projection") == 1 and _KEEPS_EVERY_ITEM.issuperset(kinds)
-
     def listing(self, document: Any) -> Any:
         """The list that it filters or unnests, which is what the API counts: ``data`` for ``data[?paid]``."""
-        return self.search(document) if self._listing is None else self._listing.search(document)
+        return self.search(document) if self.keys is not None else self._listing.search(document)
+
+    def projected(self, document: Any, result: Any) -> Any:
+        """What its first projection makes of the listing. JMESPath drops an item that has no match."""
+        tree = None if self.keys is not None else _first_projection(self._compiled.tree)
+        if tree is None:
+            return self.listing(document)
+        return result if tree == self._compiled.tree else self._part(tree).search(document)
 
     @cached_property
-    def _listing(self) -> Expression | None:
-        if self.keys is not None:
-            return None
-        listing = Expression(self.expression, self.option)
-        listing.tree = _without_reshaping(listing.tree)
-        return listing
+    def _listing(self) -> Expression:
+        return self._part(_without_reshaping(self._compiled.tree))
+
+    def _part(self, tree: Node) -> Expression:
+        part: Expression = copy.copy(self._compiled)
+        part.tree = tree
+        return part
 
 
 @lru_cache(maxsize=256)
@@ -71,3 +69,15 @@ def _without_reshaping(node: Node) -> Node:
         *parents, last = node["children"]
         return {**node, "children": [*parents, _without_reshaping(last)]}
     return node
+
+
+def _first_projection(node: Node) -> Node | None:
+    if node["type"] == "subexpression":
+        *parents, last = node["children"]
+        inner = _first_projection(last)
+        return inner and {**node, "children": [*parents, inner]}
+    if node["type"] not in _RESHAPERS:
+        return None
+    # A filter drops items on purpose, so it stands for the list that it is given.
+    own = {"projection": node, "filter_projection": node["children"][0]}.get(node["type"])
+    return _first_projection(node["children"][0]) or own

@@ -10,7 +10,7 @@ from airflow_resilience import _redaction
 from airflow_resilience._core import jsontext
 from airflow_resilience._core.http.paging import clues
 from airflow_resilience._core.http.paging.page import NO_CONTENT, Answer, ReceivedPage
-from airflow_resilience._core.http.paging.paths import page_path
+from airflow_resilience._core.http.paging.records import records_of
 from airflow_resilience._core.jsonpath import is_true
 from airflow_resilience.errors import ConfigError
 from airflow_resilience.pagination import Offset, PageNumber, PageRequest, Paginator
@@ -71,7 +71,7 @@ class Reading:
     def accept(self, page: ReceivedPage) -> list[Any]:
         """Return the page's records and move on, or raise if going on could lose rows."""
         empty = page.answer.status == NO_CONTENT
-        records, items = ([], []) if empty else self._records(page)
+        records, items = ([], []) if empty else records_of(page, self._rules.records)
         page.size, page.count = len(items), self.progress.count + len(items)
         page.total = self.progress.total if empty else self._total(page)
         digest = _digest(items) if items else None
@@ -93,22 +93,6 @@ class Reading:
         self._seen.add(_digest({"position": progress.position}))
         if progress.digest is not None:
             self._seen.add(progress.digest)
-
-    def _records(self, page: ReceivedPage) -> tuple[list[Any], list[Any]]:
-        """The records, and the items of the API's own list that they were made from."""
-        path = page_path(self._rules.records, "records")
-        records = path.search(page.body)
-        if not isinstance(records, list):
-            page.refuse(
-                f"has {clues.kind_of(records)} at {path}, not a list. Its keys are: "
-                f'{clues.keys_of(page.body)}. Set records to the list\'s path, or to "[@]" for one object'
-            )
-        items = path.listing(page.body)
-        if not isinstance(items, list):
-            return records, records
-        if path.one_for_each_item and len(records) < len(items):
-            page.refuse(f"lists {len(items)} items, but {path} matches in only {len(records)} of them")
-        return records, items
 
     def _total(self, page: ReceivedPage) -> int | None:
         path, before = self._rules.total, self.progress.total
