@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import traceback
 from dataclasses import replace
 
@@ -102,10 +103,11 @@ def test_only_the_probe_passes_until_it_reports_an_answer(clock):
     clock.now += 60
 
     def long_probe(call):
+        another_caller = contextvars.Context().run
         with pytest.raises(CircuitOpenError):
-            guard.call(Script(), judge)
+            another_caller(guard.call, Script(), judge)
         call.answered()
-        return guard.call(Script("other"), judge)
+        return another_caller(guard.call, Script("other"), judge)
 
     assert guard.call(long_probe, judge) == "other"
 

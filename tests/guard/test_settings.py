@@ -1,8 +1,14 @@
+import re
+import subprocess
+import sys
+
 import pytest
 
 from airflow_resilience._airflow.settings import resolve_policy
+from airflow_resilience._provider_info import OPTIONS
 from airflow_resilience.errors import ConfigError
 from airflow_resilience.policy import _FIELDS, Policy
+from tests.support.docs import ROOT, run_examples
 
 
 def test_the_settings_defaults_are_the_policys():
@@ -38,3 +44,21 @@ def test_a_bad_setting_is_named(configure, options, key, words):
         resolve_policy("shop")
     assert raised.value.config_key == key
     assert "[resilience]" in raised.value.message
+
+
+def test_the_manual_lists_every_option_with_its_default():
+    rows = dict(
+        re.findall(r"^\| `(\w+)` \| (.*?) \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE)
+    )
+    assert rows.keys() == OPTIONS.keys()
+    assert all(rows[name] == default for name, (_, default, _) in OPTIONS.items() if default)
+    assert run_examples("configuration.md")["patient"].recovery_timeout == 300
+
+
+def test_airflow_lists_the_provider_and_its_options():
+    def airflow(*arguments):
+        command = [sys.executable, "-m", "airflow", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    assert "airflow-provider-resilience" in airflow("providers", "list", "--output", "plain")
+    assert "failure_threshold = 5" in airflow("config", "list", "--section", "resilience")

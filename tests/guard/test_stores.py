@@ -20,7 +20,8 @@ from airflow_resilience._core.guard.sqlite_store import SqliteStore
 from airflow_resilience._core.guard.state import SharedState
 
 where = sys.argv[1]
-state = SharedState(PostgresStore("", {"conninfo": where}) if "://" in where else SqliteStore(pathlib.Path(where)))
+store = PostgresStore("", {"conninfo": where}) if "://" in where else SqliteStore(pathlib.Path(where))
+state = SharedState(store)
 add = lambda: state.update("n", lambda document, _: ({"n": (document or {"n": 0})["n"] + 1}, None))
 add()
 for _ in range(8):
