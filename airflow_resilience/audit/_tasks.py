@@ -85,9 +85,12 @@ class TaskView:
     @cached_property
     def templates(self) -> list[Text]:
         """The strings that Airflow renders, with a template file's content in place of its name."""
-        given = [self.arguments.get(name, self.value(name)) for name in self.task.template_fields]
-        found = (value for value in _flattened([*given, self.expanded]) if isinstance(value, str))
-        return [self._template_file(value) or Text(value) for value in found]
+        given = [self.value(name) for name in self.task.template_fields]
+        found = (value for value in _flattened([*given, self.expanded]) if type(value) is str)
+        # Airflow has already put most files' content in place, so their names are only in the source.
+        written = self.definition.file.strings(self.definition.call) if self.definition else ()
+        files = {text.value: text for name in written if (text := self._template_file(name.value))}
+        return [files.get(value) or self._template_file(value) or Text(value) for value in found]
 
     @cached_property
     def code(self) -> list[Code]:
@@ -186,5 +189,7 @@ def _flattened(values: Iterable[Any]) -> Iterator[Any]:
             waiting += value.values()
         elif issubclass(kind, list | tuple | set):
             waiting += value
+        elif kind.__name__ == "Rows" and callable(given := getattr(value, "_given", None)):
+            waiting.append(given)  # A load's callable source.
         elif hasattr(kind, "template_fields") and not hasattr(kind, "node_id"):
             waiting += (getattr(value, name, None) for name in value.template_fields)
