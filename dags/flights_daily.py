@@ -49,7 +49,7 @@ with DAG(
     end_date=datetime(2013, 1, 3, tzinfo=timezone.utc),  # A live source needs none.
     catchup=True,
     max_active_runs=2,
-    dagrun_timeout=timedelta(hours=6),
+    dagrun_timeout=timedelta(hours=8),
     default_args={"retries": 1, "execution_timeout": timedelta(minutes=10), "deferrable": True},
 ) as dag:
 

@@ -40,7 +40,7 @@ with DAG(
     start_date=datetime(2025, 1, 1, tzinfo=timezone.utc),
     catchup=False,  # The watermark does the catching up.
     max_active_runs=1,
-    dagrun_timeout=timedelta(hours=3),
+    dagrun_timeout=timedelta(hours=4),
     default_args={"retries": 1, "execution_timeout": timedelta(minutes=10)},
 ) as dag:
 
