@@ -1,6 +1,7 @@
 AIRFLOW ?= 3.3
 PYTHON ?= python3
-VENV ?= .venv
+# .venv, or for instance .venv-3.1-python3.10: each combination has its own environment.
+VENV ?= .venv$(filter-out -3.3-python3,-$(AIRFLOW)-$(notdir $(PYTHON)))
 BIN = $(VENV)/bin
 CONSTRAINTS = constraints/airflow-$(AIRFLOW).txt
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints $(CONSTRAINTS)

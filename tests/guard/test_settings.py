@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from airflow_resilience._airflow.compat import conf
 from airflow_resilience._airflow.settings import resolve_policy
 from airflow_resilience._provider_info import OPTIONS
 from airflow_resilience.errors import ConfigError
@@ -61,4 +62,8 @@ def test_airflow_lists_the_provider_and_its_options():
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     assert "airflow-provider-resilience" in airflow("providers", "list", "--output", "plain")
-    assert "failure_threshold = 5" in airflow("config", "list", "--section", "resilience")
+    listed = re.findall(
+        r"^(?:# )?(\w+) = ", airflow("config", "list", "--section", "resilience"), re.MULTILINE
+    )
+    assert listed == list(OPTIONS)
+    assert conf.getint("resilience", "failure_threshold") == 5

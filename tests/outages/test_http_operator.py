@@ -1,6 +1,7 @@
 """ResilientHttpOperator under ``dag.test()``, which runs the real trigger inline."""
 
 import json
+from datetime import datetime, timezone
 
 import pytest
 from airflow.providers.http.operators.http import HttpOperator
@@ -41,6 +42,7 @@ def next_page(response):
     return response.json()["next"] and {"data": {"page": response.json()["next"]}}
 
 
+MONDAY = datetime(2026, 1, 5, tzinfo=timezone.utc)
 PAGED = {
     "method": "GET",
     "endpoint": "x",
@@ -59,7 +61,7 @@ def test_the_result_is_the_stock_operators_deferred_or_not(api, run_dag):
         operator(task_id="plain", deferrable=False, **PAGED)
         operator(task_id="parked", **PAGED | {"endpoint": "flaky"})
         dag.get_task("plain") >> dag.get_task("parked")
-    run = run_dag(dag, logical_date="2026-01-05T00:00:00+00:00")
+    run = run_dag(dag, logical_date=MONDAY)
     assert [run.xcom(name) for name in ("stock", "plain", "parked")] == [[10, 20, 30]] * 3
     assert set(run.tries.values()) == {1}
     assert [event["reason"] for event in run.events("woken", "parked")] == ["closed", "probe", "probe"]
@@ -106,7 +108,7 @@ def test_a_wait_that_the_server_names_parks_and_does_not_count(api, run_task):
 
 def test_a_later_page_sleeps_through_a_rate_limit(api, run_task):
     api.on("/x", page, Reply(429, headers={"Retry-After": "0.3"}), page)
-    run = run_task(operator(policy=Policy(max_sleep=0.1), **PAGED), logical_date="2026-01-05T00:00:00+00:00")
+    run = run_task(operator(policy=Policy(max_sleep=0.1), **PAGED), logical_date=MONDAY)
     assert run.xcom("call") == [10, 20, 30]
     assert [request.query.get("page") for request in api.requests] == [None, "2", "2", "3"]
 
