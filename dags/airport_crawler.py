@@ -14,23 +14,40 @@ import os
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
+import requests
 from airflow.sdk import DAG, BaseHook, task
+from requests.exceptions import ChunkedEncodingError
 
 from airflow_resilience.decorators import resilient
 from airflow_resilience.errors import ValidationError
 from airflow_resilience.files import atomic_path
-from airflow_resilience.result import Ok
+from airflow_resilience.notifications import ResilienceNotifier
+from airflow_resilience.result import Err, Ok
 
 CODES = ["ATL", "BOS", "BQN", "LAX", "ORD", "SFO"]
 MOST_MISSING = 1
 OUTPUT = Path(os.environ.get("AIRFLOW_HOME", "~/airflow"), "exports", "airports.json")
+ALERT = ResilienceNotifier(http_conn_id="alerts_webhook", endpoint="alerts")
 
 
+def is_transient(error):
+    if isinstance(error, requests.HTTPError):
+        return error.response.status_code in (408, 429) or error.response.status_code >= 500
+    return isinstance(error, requests.ConnectionError | requests.Timeout | ChunkedEncodingError)
+
+
+@resilient("flights_api", retry_on=is_transient)
 def fetch_airport(site, code):
-    import requests
-
-    @resilient("flights_api", retry_on=(requests.ConnectionError, requests.Timeout))
-    def fetch(): ...
+    response = requests.get(
+        f"{site.schema or 'http'}://{site.host}:{site.port or ''}/nyc/airports/{code}.json",
+        params={"_shape": "array"},
+        headers={"Authorization": f"Bearer {site.password}"},
+        timeout=(10, 60),  # The decorator cannot interrupt your client, so set its timeouts.
+    )
+    if response.status_code == 404:
+        return Err(f"{code} has no page.")
+    response.raise_for_status()
+    return Ok(response.json()[0])
 
 
 with DAG(
@@ -41,9 +58,10 @@ with DAG(
     catchup=False,
     max_active_runs=1,
     dagrun_timeout=timedelta(hours=1),
+    on_failure_callback=ALERT,
 ) as dag:
 
-    @task(retries=2, execution_timeout=timedelta(minutes=10))
+    @task(retries=2, execution_timeout=timedelta(minutes=10), on_failure_callback=ALERT)
     def crawl():
         site = BaseHook.get_connection("flights_api")
         results = {code: fetch_airport(site, code) for code in CODES}

@@ -21,6 +21,7 @@ from airflow.sdk import DAG, Asset, task
 from airflow_resilience.auth import BearerAuth
 from airflow_resilience.checks import NotNull, RowCount
 from airflow_resilience.hooks.postgres import ResilientPostgresHook
+from airflow_resilience.notifications import ResilienceNotifier
 from airflow_resilience.operators.postgres import PostgresPartitionSwapOperator
 from airflow_resilience.pagination import NextUrl
 from airflow_resilience.sensors.postgres import PostgresPartitionSensor
@@ -28,13 +29,15 @@ from airflow_resilience.sources import HttpSource
 
 TABLE = "CREATE TABLE IF NOT EXISTS airports (as_of date, faa text, name text, PRIMARY KEY (as_of, faa))"
 AIRPORTS = Asset("airports")
+ALERT = ResilienceNotifier(http_conn_id="alerts_webhook", endpoint="alerts")
 COMMON = {
     "doc_md": __doc__,
     "start_date": datetime(2025, 1, 1, tzinfo=timezone.utc),
     "catchup": False,
     "max_active_runs": 1,
     "dagrun_timeout": timedelta(hours=6),
-    "default_args": {"retries": 1, "execution_timeout": timedelta(minutes=10)},
+    "on_failure_callback": ALERT,
+    "default_args": {"retries": 1, "execution_timeout": timedelta(minutes=10), "on_failure_callback": ALERT},
 }
 
 

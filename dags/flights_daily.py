@@ -24,6 +24,7 @@ from airflow.timetables.interval import CronDataIntervalTimetable
 from airflow_resilience.auth import BearerAuth
 from airflow_resilience.checks import NotNull, RowCheck, RowCount
 from airflow_resilience.hooks.postgres import ResilientPostgresHook
+from airflow_resilience.notifications import ResilienceNotifier
 from airflow_resilience.operators.postgres import PostgresPartitionSwapOperator, PostgresUpsertOperator
 from airflow_resilience.pagination import NextUrl
 from airflow_resilience.partitions import Interval
@@ -40,6 +41,7 @@ CREATE TABLE IF NOT EXISTS flights (
 CREATE TABLE IF NOT EXISTS flights_staging (load_id text NOT NULL, LIKE flights);
 """
 COLUMNS = ["time_hour", "carrier", "flight", "tailnum", "origin", "dest", "dep_time", "arr_delay", "distance"]
+ALERT = ResilienceNotifier(http_conn_id="alerts_webhook", endpoint="alerts")
 
 with DAG(
     "flights_daily",
@@ -50,7 +52,8 @@ with DAG(
     catchup=True,
     max_active_runs=2,
     dagrun_timeout=timedelta(hours=8),
-    default_args={"retries": 1, "execution_timeout": timedelta(minutes=10), "deferrable": True},
+    on_failure_callback=ALERT,
+    default_args={"retries": 1, "execution_timeout": timedelta(minutes=10), "on_failure_callback": ALERT},
 ) as dag:
 
     @task
@@ -70,6 +73,7 @@ with DAG(
             records="rows",
             paginator=NextUrl("next_url"),
         ),
+        deferrable=True,  # An outage is waited out in the triggerer, and spends no retry.
     )
 
     stage = PostgresPartitionSwapOperator(
@@ -92,6 +96,7 @@ with DAG(
             paginator=NextUrl("next_url"),
             total="filtered_table_rows_count",  # Fewer rows than this is an error.
         ),
+        deferrable=True,
     )
 
     publish = PostgresPartitionSwapOperator(
@@ -107,6 +112,7 @@ with DAG(
             RowCheck("distance > 0"),
             RowCheck("carrier IN (SELECT carrier FROM airlines)"),
         ],
+        deferrable=True,
     )
 
     @task

@@ -17,7 +17,10 @@ from airflow.sdk import DAG, task
 from airflow_resilience.auth import BearerAuth
 from airflow_resilience.errors import OutcomeUnknownError
 from airflow_resilience.hooks.http import ResilientHttpHook
+from airflow_resilience.notifications import ResilienceNotifier
 from airflow_resilience.operators.http import ResilientHttpOperator
+
+ALERT = ResilienceNotifier(http_conn_id="alerts_webhook", endpoint="alerts")
 
 
 def find_refund(reference):
@@ -40,7 +43,8 @@ with DAG(
     doc_md=__doc__,
     max_active_runs=1,  # Two runs at once could both look, find nothing and send.
     dagrun_timeout=timedelta(hours=4),
-    default_args={"execution_timeout": timedelta(minutes=5)},
+    on_failure_callback=ALERT,
+    default_args={"execution_timeout": timedelta(minutes=5), "on_failure_callback": ALERT},
 ) as dag:
     ResilientHttpOperator(
         task_id="issue_voucher",

@@ -15,11 +15,13 @@ from airflow.sdk import DAG, task
 from airflow_resilience.auth import BearerAuth
 from airflow_resilience.checks import RowCount
 from airflow_resilience.hooks.postgres import ResilientPostgresHook
+from airflow_resilience.notifications import ResilienceNotifier
 from airflow_resilience.operators.postgres import PostgresPartitionSwapOperator
 from airflow_resilience.pagination import NextUrl
 from airflow_resilience.sources import HttpSource
 
 TABLE = "CREATE TABLE IF NOT EXISTS planes (tailnum text PRIMARY KEY, year int, model text, seats int)"
+ALERT = ResilienceNotifier(http_conn_id="alerts_webhook", endpoint="alerts")
 
 with DAG(
     "planes_snapshot",
@@ -29,7 +31,8 @@ with DAG(
     catchup=False,
     max_active_runs=1,
     dagrun_timeout=timedelta(hours=4),
-    default_args={"retries": 1, "execution_timeout": timedelta(minutes=10)},
+    on_failure_callback=ALERT,
+    default_args={"retries": 1, "execution_timeout": timedelta(minutes=10), "on_failure_callback": ALERT},
 ) as dag:
 
     @task

@@ -17,8 +17,10 @@ from datetime import timedelta
 from airflow.sdk import DAG
 
 from airflow_resilience.auth import BearerAuth
+from airflow_resilience.notifications import ResilienceNotifier
 from airflow_resilience.sensors.http import ResilientHttpSensor
 
+ALERT = ResilienceNotifier(http_conn_id="alerts_webhook", endpoint="alerts")
 EXPORT_IS_DONE = {
     "http_conn_id": "partner_api",
     "endpoint": "partner/exports/{{ run_id | urlencode }}/{{ task.task_id }}",
@@ -27,7 +29,13 @@ EXPORT_IS_DONE = {
     "fail_when": "status == 'failed'",
 }
 
-with DAG("sensor_modes", doc_md=__doc__, dagrun_timeout=timedelta(hours=7)) as dag:
+with DAG(
+    "sensor_modes",
+    doc_md=__doc__,
+    dagrun_timeout=timedelta(hours=7),
+    on_failure_callback=ALERT,
+    default_args={"on_failure_callback": ALERT},
+) as dag:
     ResilientHttpSensor(
         task_id="poke", mode="poke", poke_interval=5, timeout=timedelta(minutes=2), **EXPORT_IS_DONE
     )

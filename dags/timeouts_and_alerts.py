@@ -27,8 +27,7 @@ from airflow_resilience.sensors.http import ResilientHttpSensor
 from airflow_resilience.sources import HttpSource
 
 TABLE = "CREATE TABLE IF NOT EXISTS carriers (carrier text PRIMARY KEY, name text NOT NULL)"
-
-alert = ResilienceNotifier(http_conn_id="alerts_webhook", endpoint="alerts")
+ALERT = ResilienceNotifier(http_conn_id="alerts_webhook", endpoint="alerts")
 
 with DAG(
     "timeouts_and_alerts",
@@ -38,8 +37,8 @@ with DAG(
     catchup=False,
     max_active_runs=1,
     dagrun_timeout=timedelta(minutes=240),
-    on_failure_callback=alert,  # A run that times out calls no task's callback.
-    default_args={"execution_timeout": timedelta(minutes=10), "on_failure_callback": alert},
+    on_failure_callback=ALERT,  # A run that times out calls no task's callback.
+    default_args={"execution_timeout": timedelta(minutes=10), "on_failure_callback": ALERT},
 ) as dag:
 
     @task

@@ -15,6 +15,7 @@ from airflow.sdk import DAG, task
 
 from airflow_resilience.auth import BearerAuth
 from airflow_resilience.hooks.postgres import ResilientPostgresHook
+from airflow_resilience.notifications import ResilienceNotifier
 from airflow_resilience.operators.postgres import PostgresUpsertOperator
 from airflow_resilience.pagination import NextUrl
 from airflow_resilience.result import Err, Ok
@@ -27,6 +28,7 @@ CREATE TABLE IF NOT EXISTS weather (
 )
 """
 OVERLAP = timedelta(days=1)
+ALERT = ResilienceNotifier(http_conn_id="alerts_webhook", endpoint="alerts")
 
 
 def plausible(row):
@@ -41,7 +43,8 @@ with DAG(
     catchup=False,  # The watermark does the catching up.
     max_active_runs=1,
     dagrun_timeout=timedelta(hours=4),
-    default_args={"retries": 1, "execution_timeout": timedelta(minutes=10)},
+    on_failure_callback=ALERT,
+    default_args={"retries": 1, "execution_timeout": timedelta(minutes=10), "on_failure_callback": ALERT},
 ) as dag:
 
     @task

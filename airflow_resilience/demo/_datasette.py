@@ -20,18 +20,11 @@ _SETTINGS = {"max_returned_rows": "10000", "sql_time_limit_ms": "60000", "sugges
 @contextmanager
 def datasette() -> Iterator[int]:
     """Yield its loopback port."""
-    _nycflights.package_directory("datasette")
     with tempfile.TemporaryDirectory(prefix="resilience-datasette-") as directory:
         _nycflights.write_sqlite(Path(directory, "nyc.db"))
         port = free_port()
-        command = [
-            sys.executable,
-            "-m",
-            "datasette",
-            "--immutable=nyc.db",
-            "--host=127.0.0.1",
-            f"--port={port}",
-        ]
+        address = ("--host=127.0.0.1", f"--port={port}")
+        command = [sys.executable, "-m", "datasette", "--immutable=nyc.db", *address]
         command += (word for setting in _SETTINGS.items() for word in ("--setting", *setting))
         server = Process("datasette", command, os.environ, Path(directory))
         try:

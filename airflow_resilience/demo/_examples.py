@@ -8,11 +8,8 @@ from airflow_resilience.errors import StorageError
 
 
 def example_files() -> list[Path]:
-    here = Path(__file__).parent
-    folder = (
-        here / "dags" if (here / "dags").is_dir() else here.parents[1] / "dags"
-    )  # A wheel, or a checkout.
-    return sorted(folder.glob("*.py"))
+    in_wheel, in_checkout = Path(__file__).with_name("dags"), Path(__file__).parents[2] / "dags"
+    return sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.py"))
 
 
 def copy_new(source: Path, directory: Path) -> bool:

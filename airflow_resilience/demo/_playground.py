@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from contextlib import suppress
 from typing import NoReturn
 
@@ -11,15 +12,20 @@ from airflow_resilience.demo._examples import example_files
 from airflow_resilience.demo._process import DemoError
 from airflow_resilience.demo._screen import Screen
 from airflow_resilience.demo._stage import Stage, stage
+from airflow_resilience.testing import Request
 
 _GUIDE = """
 Airflow:    {airflow.url}  (user admin, password {password})
 Warehouse:  psql {warehouse}
 Data:       {credit}
 
-To take the APIs down for two minutes:
+The examples are running. sensor_modes and idempotent_post wait for you to trigger them.
+
+To cause an outage, take the APIs down for two minutes and then trigger planes_snapshot:
     curl -X POST '{api}/outage?seconds=120'
-Then trigger planes_snapshot. It waits as deferred, and succeeds on its first try once they are back.
+It waits as deferred, and succeeds on its first try once they are back.
+
+To cause an alert, change the password of the Connection flights_api and trigger it again.
 
 Alerts appear below. Ctrl-C stops everything and deletes its data."""
 
@@ -59,5 +65,14 @@ def _show_alerts(screen: Screen, on: Stage) -> NoReturn:
     shown = 0
     while True:
         for alert in on.airflow.wait_until(lambda: on.api.alerts[shown:], "an alert", float("inf")):  # noqa: B023
-            screen.say(f"\nAlert: {_redaction.text(alert.body.decode(errors='replace'))}", "yellow")
+            screen.say(f"\nAlert: {_text(alert)}", "yellow")
             shown += 1
+
+
+def _text(alert: Request) -> str:
+    """Anything on this machine may post to the webhook."""
+    try:
+        text = html.unescape(alert.json["text"])
+    except (ValueError, LookupError, TypeError):
+        text = alert.body.decode(errors="replace")
+    return "\n".join(map(_redaction.text, text.split("\n")))

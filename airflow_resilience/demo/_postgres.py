@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pwd
 import secrets
 import shutil
 import signal
@@ -13,26 +12,17 @@ import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import psycopg
 
-from airflow_resilience.demo._programs import postgres_bin
-from airflow_resilience.errors import StorageError
+from airflow_resilience.demo._process import DemoError
+from airflow_resilience.demo._programs import postgres_bin, unprivileged
 
 
 def free_port() -> int:
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return int(listener.getsockname()[1])
-
-
-def unprivileged() -> dict[str, Any]:
-    """``Popen`` arguments for a server that refuses to run as root."""
-    if os.geteuid() != 0:
-        return {}
-    nobody = pwd.getpwnam("nobody")
-    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 def server_directory(prefix: str) -> Path:
@@ -76,7 +66,7 @@ class PostgresServer:
     def start(self) -> None:
         options = [f"--{name}={value}" for name, value in {**self._settings, "port": self.port}.items()]
         self._process = self._launch("postgres", "-D", "data", *options)
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + 240
         while self._process.poll() is None and time.monotonic() < deadline:
             try:
                 psycopg.connect(self.uri(), connect_timeout=5).close()
@@ -84,7 +74,7 @@ class PostgresServer:
                 time.sleep(0.05)
             else:
                 return
-        raise self._failure("start")
+        raise self._failure()
 
     def stop(self, crash: bool = False) -> None:
         """A fast shutdown, or with ``crash`` an immediate one that needs recovery."""
@@ -99,7 +89,7 @@ class PostgresServer:
         options = ["--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"]
         self._process = self._launch("initdb", "-D", "data", "-U", self.user, *options)
         if self._process.wait() != 0:
-            raise self._failure("initdb")
+            raise self._failure()
 
     def _launch(self, name: str, *arguments: str) -> subprocess.Popen[bytes]:
         with open(self.directory / "log", "ab") as log:
@@ -107,6 +97,7 @@ class PostgresServer:
             return subprocess.Popen(
                 [self.bin / name, *arguments],
                 cwd=self.directory,
+                env={**os.environ, "LC_ALL": "C"},  # The caller's locale may not be installed.
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -114,6 +105,6 @@ class PostgresServer:
                 **unprivileged(),
             )
 
-    def _failure(self, operation: str) -> StorageError:
+    def _failure(self) -> DemoError:
         log = (self.directory / "log").read_text(errors="replace")[-2000:]
-        return StorageError(f"PostgreSQL did not start. Its log ends:\n{log}", operation=operation)
+        return DemoError(f"PostgreSQL did not start. Its log ends:\n{log}")

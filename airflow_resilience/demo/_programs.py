@@ -5,12 +5,26 @@ from __future__ import annotations
 import asyncio
 import fcntl
 import os
+import pwd
 import re
 import shutil
 import stat
+import subprocess
 from pathlib import Path
+from typing import Any
 
 from airflow_resilience.errors import ConfigError
+
+_OLDEST_POSTGRES = 13
+_POSTGRES_PLACES = ("usr/lib/postgresql/*/bin/initdb", "usr/pgsql-*/bin/initdb")
+
+
+def unprivileged() -> dict[str, Any]:
+    """``Popen`` arguments for a server that refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 def program(name: str, package: str) -> Path:
@@ -21,17 +35,26 @@ def program(name: str, package: str) -> Path:
 
 def postgres_bin(major: int | None = None) -> Path:
     """The directory of PostgreSQL's programs: of this major version, or of any that is supported."""
-    installed = {
-        int(version[1]): path.parent
-        for pattern in ("usr/lib/postgresql/*/bin/initdb", "usr/pgsql-*/bin/initdb")
-        for path in Path("/").glob(pattern)
-        if (version := re.search(r"(\d+)/bin", str(path))) and int(version[1]) >= 13
-    }
-    if major is not None:
-        return installed.get(major) or conda_prefix(f"postgresql {major}.*") / "bin"
-    if installed:
-        return installed[max(installed)]
-    return program("initdb", "postgresql 18.*").resolve().parent
+    places = [path for pattern in _POSTGRES_PLACES for path in Path("/").glob(pattern)]
+    if on_path := shutil.which("initdb"):
+        places.insert(0, Path(on_path).resolve())
+    installed = {_postgres_major(path.parent): path.parent for path in places}
+    if major is None and max(installed, default=0) >= _OLDEST_POSTGRES:
+        major = max(installed)
+    major = major or 18
+    return installed.get(major) or conda_prefix(f"postgresql {major}.*") / "bin"
+
+
+def _postgres_major(directory: Path) -> int:
+    """0 where the server cannot run: a client-only package, or a place that only root may enter."""
+    try:
+        answer = subprocess.run(
+            [directory / "postgres", "--version"], capture_output=True, cwd="/", **unprivileged()
+        )
+    except OSError:
+        return 0
+    version = re.search(rb"\(PostgreSQL\) (\d+)", answer.stdout)
+    return int(version[1]) if version else 0
 
 
 def conda_prefix(spec: str) -> Path:
@@ -41,12 +64,23 @@ def conda_prefix(spec: str) -> Path:
     with open(f"{prefix}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not done.exists():
-            asyncio.run(_install(spec, prefix))
+            _install(spec, prefix)
             done.touch()
     return prefix
 
 
-async def _install(spec: str, prefix: Path) -> None:
+def _install(spec: str, prefix: Path) -> None:
+    umask = os.umask(0o022)  # The unprivileged user must be able to run it.
+    try:
+        asyncio.run(_solve_and_link(spec, prefix))
+    except Exception as error:  # Rattler's errors have no common base.
+        advice = "Check the network, or install it with your system's package manager."
+        raise ConfigError(f"Cannot install {spec} from conda-forge: {error}. {advice}") from error
+    finally:
+        os.umask(umask)
+
+
+async def _solve_and_link(spec: str, prefix: Path) -> None:
     import rattler
 
     records = await rattler.solve(["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect())
@@ -60,4 +94,5 @@ def _cache() -> Path:
     status = path.lstat()
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
         raise ConfigError(f"{path} is not a directory that only you can write to. Remove it and try again.")
+    path.chmod(0o755)  # Whatever the umask was.
     return path

@@ -28,9 +28,10 @@ class Screen:
 
     def table(self, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         rows = list(rows)
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         for index, name in enumerate(header):
-            table.add_column(name, justify="right" if rows and isinstance(rows[0][index], int) else "left")
+            is_number = bool(rows) and isinstance(rows[0][index], int)
+            table.add_column(name, justify="right" if is_number else "left", overflow="fold")
         for row in rows:
             table.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row))
         self.say(f"\n{title}", "bold")

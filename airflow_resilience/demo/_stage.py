@@ -54,6 +54,8 @@ def interruptible() -> Iterator[None]:
         raise KeyboardInterrupt
 
     before = {number: signal.signal(number, interrupt) for number in _STOP_SIGNALS}
+    if before[signal.SIGHUP] is signal.SIG_IGN:  # Under nohup.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
         yield
     finally:

@@ -19,6 +19,9 @@ DAG_ID = "flights_daily"
 DAYS = ("2013-01-01", "2013-01-02", "2013-01-03")
 _LOADS = ("upsert_airlines", "stage_flights", "validate_and_swap")
 _COUNTS = ("read", "inserted", "updated", "unchanged", "deleted")
+_NEXT = f"""
+Read the DAG, {DAG_ID}.py, and seven more:  airflow-resilience examples DIR
+Watch them in Airflow, and cause an outage:     airflow-resilience demo --ui"""
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,16 @@ def run(screen: Screen) -> int:
     with stage([path for path in example_files() if path.stem == DAG_ID], screen.step) as on:
         passes = []
         for round_, (name, start) in enumerate({"catch-up": _catch_up, "backfill": _backfill}.items(), 1):
-            with screen.step(f"Run {DAG_ID} for {DAYS[0]} to {DAYS[-1]}, as a {name}") as show:
+            with screen.step(f"Run {DAG_ID} as a {name}") as show:
                 start(on.airflow)
                 runs = _finished_runs(on.airflow, round_, show)
             passes.append(_Pass(name, _counts(runs), _comparisons(on.warehouse_uri)))
         _show_faults(screen, on.api.proxy, runs, len(passes))
     _show_counts(screen, passes)
-    return verdict(screen, {each.name: each.comparisons for each in passes})
+    status = verdict(screen, {each.name: each.comparisons for each in passes})
+    if status == 0:
+        screen.say(_NEXT)
+    return status
 
 
 def verdict(screen: Screen, comparisons: Mapping[str, Sequence[Comparison]]) -> int:
@@ -50,14 +56,7 @@ def verdict(screen: Screen, comparisons: Mapping[str, Sequence[Comparison]]) -> 
     screen.table(
         "Compared with the source's files, value by value",
         ("after", "table", "source rows", "table rows", "missing", "unexpected"),
-        (
-            (
-                name,
-                each.table,
-                *(rows.total() for rows in (each.expected, each.found, each.missing, each.unexpected)),
-            )
-            for name, each in results
-        ),
+        ((name, each.table, *_sizes(each)) for name, each in results),
     )
     different = [each for _, each in results if not each.equal]
     for each in different:
@@ -66,6 +65,10 @@ def verdict(screen: Screen, comparisons: Mapping[str, Sequence[Comparison]]) -> 
     if not different:
         screen.say("\nThe tables equal the source.", "bold green")
     return 1 if different else 0
+
+
+def _sizes(each: Comparison) -> list[int]:
+    return [rows.total() for rows in (each.expected, each.found, each.missing, each.unexpected)]
 
 
 def _catch_up(airflow: Deployment) -> None:
@@ -83,12 +86,14 @@ def _finished_runs(airflow: Deployment, round_: int, show: Callable[[str], None]
         runs = airflow.runs(DAG_ID)
         for each in runs:
             _refuse_failure(each)
-        done = sum(state == "success" for each in runs for state in each.states.values())
-        show(f"{done} tasks done")
-        ran = all(each.state == "success" and min(each.tries.values()) >= round_ for each in runs)
-        return runs if ran and len(runs) == len(DAYS) else None
+        done = [each for each in runs if each.state == "success" and min(each.tries.values()) >= round_]
+        running = sorted(
+            {str(task) for each in runs for task, state in each.states.items() if state == "running"}
+        )
+        show(", ".join([f"{len(done)} of {len(DAYS)} days done", *running]))
+        return done if len(done) == len(DAYS) else None
 
-    return airflow.wait_until(finished, f"the runs of {DAG_ID}", timeout=600)
+    return airflow.wait_until(finished, f"the runs of {DAG_ID}", timeout=1200)
 
 
 def _refuse_failure(run: Run) -> None:

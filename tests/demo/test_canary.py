@@ -76,7 +76,9 @@ def api(deployment, datasette_port, faulty_server, db):
     deployment.add_connection("warehouse", db.uri, login=role, password=f"{CANARY}-db")
     with psycopg.connect(deployment.database_uri) as metadata:
         metadata.execute(KEEP_HISTORY)
-    return api
+    yield api
+    with psycopg.connect(deployment.database_uri) as metadata:
+        metadata.execute("DROP FUNCTION keep CASCADE; DROP TABLE history")
 
 
 def wait_for_failures(deployment, run, tasks):

@@ -15,13 +15,12 @@ import psycopg
 import pytest
 import requests
 
+from airflow_resilience.cli import main
 from airflow_resilience.demo import _nycflights
-from airflow_resilience.demo._command import copy_examples
 from airflow_resilience.demo._comparison import compare
 from airflow_resilience.demo._process import wait_until
 from airflow_resilience.demo._screen import Screen
 from airflow_resilience.demo._tour import verdict
-from airflow_resilience.errors import StorageError
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = {path.name: path.read_text() for path in ROOT.glob("dags/*.py")}
@@ -35,18 +34,19 @@ def files(directory):
 def test_examples_are_copied_without_overwriting(tmp_path, capsys):
     (tmp_path / "flights_daily.py").write_text("mine")
 
-    assert copy_examples(tmp_path) == 0
+    assert main(["examples", str(tmp_path)]) == 0
 
     assert len(EXAMPLES) == 8
     assert files(tmp_path) == {**EXAMPLES, "flights_daily.py": "mine"}
     assert f"Kept your {tmp_path}/flights_daily.py" in capsys.readouterr().out
 
 
-def test_a_file_in_the_directorys_place_is_named(tmp_path):
+def test_a_file_in_the_directorys_place_is_named(tmp_path, capsys):
     (tmp_path / "dags").write_text("mine")
 
-    with pytest.raises(StorageError, match=r"Cannot copy the examples to .*dags: File exists"):
-        copy_examples(tmp_path / "dags")
+    assert main(["examples", str(tmp_path / "dags")]) == 1
+
+    assert f"Cannot copy the examples to {tmp_path}/dags: File exists" in capsys.readouterr().err
 
 
 def test_the_wheel_carries_the_examples(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from airflow_resilience.audit import audit
 from airflow_resilience.demo import _nycflights
 from airflow_resilience.demo._comparison import compare, flights_on
 from airflow_resilience.errors import OutcomeUnknownError, ValidationError
@@ -27,6 +29,7 @@ def example(demo_api, db, configure):
 
     def load(file, variable="dag"):
         dag = runpy.run_path(str(DAGS / f"{file}.py"))[variable]
+        dag.is_paused_upon_creation = False  # A paused DAG is told of no asset event.
         for task in dag.tasks:
             task.retry_delay = timedelta(0)
             if hasattr(task, "poke_interval"):
@@ -47,6 +50,20 @@ def succeeded(run):
 
 def page(rows):
     return {"rows": rows, "next_url": None, "filtered_table_rows_count": len(rows)}
+
+
+def test_the_examples_pass_the_audit():
+    assert audit(DAGS) == []
+
+
+@pytest.mark.parametrize("path", sorted(DAGS.glob("*.py")), ids=lambda path: path.stem)
+def test_an_example_says_why_and_needs_only_public_names(path):
+    from airflow.sdk import DAG
+
+    dags = [each for each in runpy.run_path(str(path)).values() if isinstance(each, DAG)]
+
+    assert {dag.doc_md.split()[0] for dag in dags} == {"###"}
+    assert re.findall(r"^from (?:\.|tests|\S*\._|airflow_resilience\.demo).*", path.read_text(), re.M) == []
 
 
 def test_a_day_of_flights_equals_the_source_however_often_it_is_loaded(example, run_dag, db, demo_api):
@@ -70,6 +87,7 @@ def test_a_day_that_fails_validation_stays_in_staging_and_the_old_day_stays(exam
 
     assert isinstance(run.errors["validate_and_swap"], ValidationError)
     assert run.tries["validate_and_swap"] == 1
+    assert [each.json["error"]["code"] for each in demo_api.alerts] == ["bad_data"]
     assert compare(db.uri, "flights", flights_on({"2013-01-01"})).equal
     assert db.rows("SELECT load_id FROM flights_staging WHERE carrier = '??'") == [(run.run_id,)]
 
