@@ -53,6 +53,11 @@ class ResilienceNotifier(BaseNotifier):
         webhook = [Webhook(http_conn_id, endpoint, auth, policy)] if http_conn_id else []
         self._channels: list[Channel] = [*webhook, *map(Via, via)]
 
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        # Under dag.test() a DAG callback's ``dag`` has no Jinja environment to ask for.
+        if self.template_fields:
+            super().render_template_fields(context, jinja_env)
+
     def notify(self, context: Context) -> None:
         if alert := alert_for(context):
             for channel in self._channels:

@@ -15,6 +15,10 @@ from airflow_resilience.notifications._diagnosis import Diagnosis
 
 _LONGEST_DETAIL = 1000
 _NO_CAUSE = "Airflow ended the task from outside and names no cause."
+_UNREPORTED = (
+    "A task failed, and Airflow tells only that task's own on_failure_callback why. "
+    "It calls none where a last try's process is killed, as for lack of memory."
+)
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,7 @@ def _run_alert(context: Mapping[str, Any], reason: str | None) -> Alert | None:
         limit = getattr(context.get("dag"), "dagrun_timeout", None)
         return Alert(_of_run(context, "run_timeout", f"It outlasted its dagrun_timeout ({limit})."))
     if reason == "task_failure":
-        detail = "A task failed, and Airflow tells only that task's own on_failure_callback why."
-        return Alert(_of_run(context, "unknown", detail), topic=_run_topic(context))
+        return Alert(_of_run(context, "unknown", _UNREPORTED), topic=_run_topic(context))
     return Alert(_of_run(context, "unknown", f"The run failed. Airflow's reason is {_safe(str(reason))!r}."))
 
 

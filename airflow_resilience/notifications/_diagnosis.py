@@ -36,7 +36,7 @@ KINDS = {
     ),
     "no_capacity": (
         "There was no capacity",
-        "Check that the workers are up and have free slots and memory, then clear the task.",
+        "Check that the workers are up and have free slots and memory. Clear the task unless it is retried.",
     ),
     "bad_data": (
         "The data is bad",

@@ -16,17 +16,17 @@ from airflow_resilience._airflow.failing import final
 from airflow_resilience._core import events
 from airflow_resilience._core.jsonpath import JsonPath
 from airflow_resilience._core.sensing import codec
+from airflow_resilience._core.sensing import pace as pacing
+from airflow_resilience._core.sensing.sighting import Sighting, despite, error_from_document
 from airflow_resilience.errors import ConfigError, ResilienceError
 from airflow_resilience.policy import Policy
 from airflow_resilience.sensors import _secrets
-
-from airflow_resilience._core.sensing import pace as pacing
-from airflow_resilience._core.sensing.sighting import Sighting, despite, error_from_document
 
 if TYPE_CHECKING:
     from airflow_resilience.triggers._polling import PollingTrigger
 
 _LONGEST_WAIT = 300.0
+_TRIGGER_CRASHED = "__fail__"
 _DECIDED = (compat.AirflowSkipException, compat.AirflowFailException, compat.AirflowSensorTimeout)
 
 
@@ -95,6 +95,10 @@ class ResilientSensor(BaseSensorOperator):
             return BaseOperator.resume_execution(self, next_method, next_kwargs, context)
         except compat.TaskDeferralTimeout:  # No triggerer answered, so the last poll is still to be made.
             event = {"outcome": "unwatched", "started_at": time.time() - self.timeout, "error": None}
+        except Exception as error:
+            if next_method == _TRIGGER_CRASHED:
+                self._fail(error)
+            raise
         return BaseOperator.resume_execution(self, "execute", {"event": event}, context)
 
     def _question(self, context: Context) -> Any:

@@ -11,13 +11,13 @@ from contextlib import asynccontextmanager
 from typing import Any, ClassVar, Generic, TypeVar
 
 from airflow_resilience._airflow.compat import Connection
-from airflow_resilience._airflow.connections import get_async_connection
+from airflow_resilience._airflow.connections import MissingConnection, get_async_connection
 from airflow_resilience._airflow.guards import async_guard_for
 from airflow_resilience._core import events
 from airflow_resilience._core.guard.guard import Guard
 from airflow_resilience._core.sensing.pace import for_one_poll
 from airflow_resilience._core.sensing.sighting import Sighting
-from airflow_resilience.errors import ResilienceError
+from airflow_resilience.errors import ConfigError, ResilienceError
 from airflow_resilience.policy import Policy
 
 _C = TypeVar("_C")
@@ -80,6 +80,8 @@ class Dependency(ABC, Generic[_C]):
         try:
             connection = await get_async_connection(self.conn_id)
         except Exception as error:  # Airflow reports its own API server's outage as a missing Connection.
+            if self._client is None and isinstance(error, MissingConnection):
+                raise _workers_only(self.conn_id) from error
             if self._client is None:
                 raise
             events.warn("sensor.lookup_failed", conn_id=self.conn_id, error=str(error))
@@ -107,6 +109,11 @@ class Dependency(ABC, Generic[_C]):
         if client is not self._client and not self._polls[client]:
             del self._polls[client]
             await self._close(client)
+
+
+def _workers_only(conn_id: str) -> ConfigError:
+    message = f"The triggerer does not find the Connection {conn_id!r}. Define it there as on the workers."
+    return ConfigError(message, source=conn_id, config_key="conn_id")
 
 
 _in_use: dict[tuple[object, ...], Dependency[Any]] = {}

@@ -30,25 +30,19 @@ class PollingTrigger(BaseTrigger):
     question_type: ClassVar[type]
 
     def __init__(self, plan: str, version: int = FORMAT_VERSION) -> None:
+        # Nothing is read here: any error but a TypeError in a constructor ends the whole triggerer.
         super().__init__()
-        if version != FORMAT_VERSION:
-            raise ConfigError("This sensor was deferred by a newer release: upgrade the triggerer.")
         self._text = plan
-        self._plan = codec.loads(plan)
-        self._question = self.question_type(**self._plan["question"])
-        self._pace = pacing.Pace(**self._plan["pace"])
-        self._policy = Policy._of(self._plan["policy"])
+        self._version = version
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{type(self).__module__}.{type(self).__name__}", {
-            "plan": self._text,
-            "version": FORMAT_VERSION,
-        }
-
-    @abstractmethod
-    def _dependency(self) -> AbstractAsyncContextManager[Dependency[Any]]: ...
+        path = f"{type(self).__module__}.{type(self).__name__}"
+        return path, {"plan": self._text, "version": self._version}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        if self._version != FORMAT_VERSION:
+            raise ConfigError("This sensor was deferred by a newer release: upgrade the triggerer.")
+        self._read_plan()
         async with self._dependency() as dependency:
             try:
                 sighting = await self._watch(dependency)
@@ -66,6 +60,15 @@ class PollingTrigger(BaseTrigger):
                 "started_at": self._pace.started_at,
             }
         )
+
+    @abstractmethod
+    def _dependency(self) -> AbstractAsyncContextManager[Dependency[Any]]: ...
+
+    def _read_plan(self) -> None:
+        self._plan = codec.loads(self._text)
+        self._question = self.question_type(**self._plan["question"])
+        self._pace = pacing.Pace(**self._plan["pace"])
+        self._policy = Policy._of(self._plan["policy"])
 
     async def _watch(self, dependency: Dependency[Any]) -> Sighting:
         await _sleep_until(self._pace.resumed(time.time(), self._plan["next_poll"]))

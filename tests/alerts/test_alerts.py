@@ -1,8 +1,6 @@
 """Failures that Airflow really runs into, and what a real webhook and a real mail server then receive."""
 
 import asyncio
-import email
-import email.policy
 import functools
 import json
 import time
@@ -21,37 +19,10 @@ QUICK = Policy(base_delay=0, failure_threshold=100)
 
 
 @pytest.fixture
-def webhook(other_server, add_connection):
-    add_connection("pager", other_server.url)
-    other_server.on("/*", 200)
-    return other_server
-
-
-@pytest.fixture
 def notifier(webhook):
     from airflow_resilience.notifications import ResilienceNotifier
 
     return functools.partial(ResilienceNotifier, "pager", "alerts", policy=QUICK)
-
-
-@pytest.fixture
-def mailbox(add_connection):
-    from aiosmtpd.controller import Controller
-
-    from airflow_resilience.demo._postgres import free_port
-
-    received = []
-
-    async def receive(server, session, envelope):
-        received.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
-        return "250 OK"
-
-    server = Controller(SimpleNamespace(handle_DATA=receive), "127.0.0.1", free_port(), ready_timeout=60)
-    server.start()
-    extra = {"disable_tls": True, "disable_ssl": True, "from_email": "airflow@example.com"}
-    add_connection("smtp_default", conn_type="smtp", host="127.0.0.1", port=server.port, extra=extra)
-    yield received
-    server.stop()
 
 
 def call(conn_id, endpoint, method="GET", **options):
