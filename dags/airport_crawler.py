@@ -1,12 +1,13 @@
 """
 ### A crawler with any client
 
-`@resilient` gives a function of your own the retries, the circuit and the rate limit of its Connection. Nothing
-about the site is in this file: the address and the token come from the Connection, when the task runs.
+`@resilient` gives a function of your own the retries, the circuit and the rate limit of its Connection.
+Nothing about the site is in this file: the address and the token come from the Connection, when the task
+runs.
 
-A page that does not exist is an `Err`, a fact about one item, and the crawl goes on. Anything else is raised,
-since carrying on would publish a gap as if it were the truth. The file appears whole or not at all, so a
-failed crawl leaves the last good one in place.
+A page that does not exist is an `Err`, a fact about one item, and the crawl goes on. Anything else is
+raised, since carrying on would publish a gap as if it were the truth. The file appears whole or not at
+all, so a failed crawl leaves the last good one in place.
 """
 
 import json

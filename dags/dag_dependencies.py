@@ -9,8 +9,8 @@
 | a wait | the consumer knows the table | the consumer has its own schedule and needs one particular day |
 | a trigger | the producer knows the consumer | one team owns both, and there are arguments to pass |
 
-The checks run inside the load, and only a task that succeeds emits its asset. The marker that the sensor reads
-is written in the load's own transaction. So no consumer ever starts on data that failed validation.
+The checks run inside the load, and only a task that succeeds emits its asset. The marker that the sensor
+reads is written in the load's own transaction. So no consumer ever starts on data that failed validation.
 """
 
 from datetime import datetime, timedelta, timezone

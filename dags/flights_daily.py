@@ -1,14 +1,15 @@
 """
 ### A day at a time: staging, validation, partition swap
 
-Each run refreshes the airlines, reads one day of flights into staging under its own run id, and then replaces
-that day in `flights` in one transaction. Readers see the old day or the new one, never half of it, and a rerun
-or a backfill leaves no duplicate.
+Each run refreshes the airlines, reads one day of flights into staging under its own run id, and then
+replaces that day in `flights` in one transaction. Readers see the old day or the new one, never half of
+it, and a rerun or a backfill leaves no duplicate.
 
 - Staging keeps what the API said, so you can look at a day that failed its checks, and retry it without
   reading it again.
 - The timetable gives each run a whole day. On Airflow 3 a plain `@daily` has an interval of zero width.
-- `catchup=True` runs every day since `start_date`, and `max_active_runs` keeps that from flooding the API.
+- `catchup=True` runs every day since `start_date`, and `max_active_runs` keeps that from flooding the
+  API.
 
 To load days again:
 

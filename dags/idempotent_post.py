@@ -3,10 +3,11 @@
 
 When an answer is lost, you cannot tell whether the request was applied. Sending it again may pay twice.
 
-- **The API honours `Idempotency-Key`.** With `idempotency_key=True` every attempt, retry and clear of the task
-  sends the same key, so the request can be repeated until an answer arrives.
-- **It does not.** Then the hook does not repeat the request, and raises `OutcomeUnknownError`. Reconcile: put a
-  reference of your own into the request, and look for it before you send and after you lose an answer.
+- **The API honours `Idempotency-Key`.** With `idempotency_key=True` every attempt, retry and clear of the
+  task sends the same key, so the request can be repeated until an answer arrives.
+- **It does not.** Then the hook does not repeat the request, and raises `OutcomeUnknownError`. Reconcile:
+  put a reference of your own into the request, and look for it before you send and after you lose an
+  answer.
 """
 
 import json

@@ -4,8 +4,8 @@
 The API knows only the fleet as it is now, so a run for last Tuesday would fetch today's data under an old
 date. Hence `catchup=False`: after a pause, one run brings the table up to date.
 
-`partition={}` replaces the whole table in one transaction. Unlike an upsert, that also removes the planes that
-are gone. `max_drop` refuses a snapshot that is suspiciously small, and the old one stays.
+`partition={}` replaces the whole table in one transaction. Unlike an upsert, that also removes the planes
+that are gone. `max_drop` refuses a snapshot that is suspiciously small, and the old one stays.
 """
 
 from datetime import datetime, timedelta, timezone

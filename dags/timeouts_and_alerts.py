@@ -9,9 +9,10 @@ Each timeout answers another question, and each one's alert says which it was.
 | task | `execution_timeout`, `outage_timeout` | is this try stuck? is the API coming back? | 40 min a try |
 | run | `dagrun_timeout` | is the result still of use? | 240 min |
 
-The inner ones must fit inside the outer one, or the run is ended with retries unspent and no task to blame. A
-try works for up to 10 minutes, waits out an outage for 20 and works for 10 more. Three tries, 5 minutes apart,
-take 130. With the sensor's 60 and the 10 of `create_table` that makes 200, which leaves 40 for queueing.
+The inner ones must fit inside the outer one, or the run is ended with retries unspent and no task to
+blame. A try works for up to 10 minutes, waits out an outage for 20 and works for 10 more. Three tries, 5
+minutes apart, take 130. With the sensor's 60 and the 10 of `create_table` that makes 200, which leaves 40
+for queueing.
 """
 
 from datetime import datetime, timedelta, timezone

@@ -5,8 +5,9 @@ Each run asks only for what is newer than the table, less an overlap that picks 
 overlap costs nothing, since an upsert does not write unchanged rows. The watermark is read from the table
 itself and a load is whole or absent, so the two cannot disagree after a failure.
 
-A bad row goes to `weather_rejects` with its reason, and does not hold up the rest: this feed really has a wind
-of 1,048 mph. More than `max_rejects` of them means that the feed is broken, and then nothing is loaded.
+A bad row goes to `weather_rejects` with its reason, and does not hold up the rest: this feed really has a
+wind of 1,048 mph. More than `max_rejects` of them means that the feed is broken, and then nothing is
+loaded.
 """
 
 from datetime import datetime, timedelta, timezone

@@ -9,7 +9,7 @@ from airflow_resilience.testing import Reply, Request, Reset
 
 
 class Partner:
-    """It applies every second write and then loses the answer: the case that makes a blind retry pay twice."""
+    """It loses the answer to every second write that it applies, so a blind retry would pay twice."""
 
     def __init__(self) -> None:
         self.vouchers: list[Any] = []

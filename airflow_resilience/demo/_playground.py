@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import html
+import math
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
 from airflow_resilience import _redaction
 from airflow_resilience.demo import _nycflights
+from airflow_resilience.demo._api import DemoApi
 from airflow_resilience.demo._examples import example_files
 from airflow_resilience.demo._process import DemoError
 from airflow_resilience.demo._screen import Screen
@@ -45,7 +48,7 @@ def run(screen: Screen) -> int:
             )
         )
         with suppress(KeyboardInterrupt):
-            _show_alerts(screen, on)
+            show_alerts(screen, on.api, on.airflow.wait_until)
     return 0
 
 
@@ -61,12 +64,12 @@ def _unpause_all(on: Stage, files: int) -> None:
         on.airflow.unpause(dag_id)
 
 
-def _show_alerts(screen: Screen, on: Stage) -> NoReturn:
-    shown = 0
+def show_alerts(screen: Screen, api: DemoApi, wait_until: Callable[..., list[Request]]) -> NoReturn:
+    shown: list[Request] = []
     while True:
-        for alert in on.airflow.wait_until(lambda: on.api.alerts[shown:], "an alert", float("inf")):  # noqa: B023
+        for alert in wait_until(lambda: api.alerts[len(shown) :], "an alert", math.inf):
             screen.say(f"\nAlert: {_text(alert)}", "yellow")
-            shown += 1
+            shown.append(alert)
 
 
 def _text(alert: Request) -> str:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import os
-import signal
 from contextlib import suppress
 
 from airflow_resilience.demo._api import DemoApi
 from airflow_resilience.demo._datasette import datasette
+from airflow_resilience.demo._playground import show_alerts
+from airflow_resilience.demo._process import wait_until
+from airflow_resilience.demo._screen import Screen
 from airflow_resilience.demo._stage import interruptible
 from airflow_resilience.testing import FaultyServer
 
@@ -25,9 +27,7 @@ def main() -> None:
         datasette() as upstream_port,
         FaultyServer(host=options.host, port=options.port) as server,
     ):
-        DemoApi(server, upstream_port, secret)
-        while True:
-            signal.pause()
+        show_alerts(Screen(), DemoApi(server, upstream_port, secret), wait_until)
 
 
 if __name__ == "__main__":

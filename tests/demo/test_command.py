@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -59,6 +60,14 @@ def test_the_wheel_carries_the_examples(tmp_path):
     subprocess.run([*CLI, "examples", tmp_path / "new/dags"], cwd=tmp_path / "site", check=True)
 
     assert files(tmp_path / "new/dags") == {**EXAMPLES, "witness.py": "from the wheel"}
+
+
+def test_the_demo_names_its_missing_extra(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "datasette", None)
+
+    assert main(["demo"]) == 2
+
+    assert "needs datasette. Run: pip install 'airflow-provider-resilience[demo]'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -149,6 +158,49 @@ def test_the_demo_survives_each_fault_and_equals_its_source(tmp_path):
         printed("Airflow task retries spent: 0")
 
 
+def airflow_of(process):
+    """The environment of the demo's scheduler."""
+    children = psutil.Process(process.pid).children()
+    return next(child.environ() for child in children if "scheduler" in " ".join(child.cmdline()))
+
+
+@pytest.mark.e2e
+@pytest.mark.timeout(900)
+def test_the_demo_fails_if_a_table_is_changed_behind_its_back(tmp_path):
+    with demo(tmp_path) as (process, printed):
+        printed("as a catch-up")
+        metadata = airflow_of(process)["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"]
+        with psycopg.connect(metadata.replace("+psycopg2", ""), dbname="warehouse") as warehouse:
+            warehouse.execute("INSERT INTO airlines VALUES ('ZZ', 'Ghost Air')")
+
+        assert process.wait() == 1
+        printed("airlines differs from its source.*\n.*\nUnexpected: .*Ghost Air")
+
+
+@pytest.mark.e2e
+@pytest.mark.timeout(900)
+def test_ctrl_c_while_tasks_run_leaves_nothing_behind(tmp_path):
+    with demo(tmp_path) as (process, printed):
+        printed("Start Airflow")
+        logs = Path(airflow_of(process)["AIRFLOW_HOME"], "logs")
+        wait_until(lambda: list(logs.glob("*/*/task_id=stage_flights")), "a load to start")
+        family = psutil.Process(process.pid).children(recursive=True)
+
+        for _ in range(3):  # An impatient user's.
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.05)
+
+        assert process.wait() == 130
+        assert len(family) > 10
+        assert [member for member in family if is_alive(member)] == []
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 @pytest.mark.e2e
 @pytest.mark.timeout(900)
 def test_the_ui_demo_runs_the_examples_and_waits_out_the_outage_that_it_describes(tmp_path):
@@ -180,5 +232,11 @@ def test_the_ui_demo_runs_the_examples_and_waits_out_the_outage_that_it_describe
         wait_until(lambda: get(task)["state"] == "success", "the load")
 
         assert get(task)["try_number"] == 1
+        wrong = {"connection_id": "flights_api", "conn_type": "http", "password": "wrong"}
+        admin.patch(
+            f"{url}/api/v2/connections/flights_api?update_mask=password", json=wrong
+        ).raise_for_status()
+        admin.post(f"{url}/api/v2/dags/planes_snapshot/dagRuns", json={"logical_date": None})
+        printed("Alert: The configuration or the credentials are wrong: planes_snapshot.replace_planes")
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0

@@ -68,12 +68,12 @@ def test_the_api_service_accepts_the_workers_connections_and_can_be_taken_down(s
         "demo-api", command, {**os.environ, **service["environment"], "TMPDIR": str(tmp_path)}, tmp_path
     )
 
-    def call(path, conn_id="flights_api", method="GET"):
+    def call(path, conn_id="flights_api", method="GET", body=None):
         token = urlsplit(services["worker-1"]["environment"][f"AIRFLOW_CONN_{conn_id.upper()}"]).password
         process.check()
         try:
             url = f"http://127.0.0.1:{port}/{path}"
-            return requests.request(method, url, headers={"Authorization": f"Bearer {token}"})
+            return requests.request(method, url, headers={"Authorization": f"Bearer {token}"}, json=body)
         except requests.ConnectionError:
             return None
 
@@ -88,5 +88,7 @@ def test_the_api_service_accepts_the_workers_connections_and_can_be_taken_down(s
         assert call("nyc/airlines.json").status_code == 503
         call("outage?seconds=0", method="POST")
         assert call("nyc/airlines.json").status_code == 200
+        call("alerts", "alerts_webhook", "POST", {"text": "Down &amp; out\n\x1b[2J"})
+        wait_until(lambda: "Alert: Down & out\n\\x1b[2J" in process.output(), "the alert to be shown")
     finally:
         process.kill()
