@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
 Row = Mapping[str, Any]
@@ -73,6 +74,8 @@ class Destination:
     reshaped: bool = False
     #: Runs ``work(psycopg connection)`` in a retried transaction of its own in the target's database.
     run_transaction: Callable[[Callable[[Any], Any]], Any] | None = None
+    #: Tells the load that its rows were read from this earlier time on, by its database's clock.
+    backdate: Callable[[datetime], None] = lambda began: None
 
 
 Feed = Iterable[Row | BadRow | RowBlock] | Query

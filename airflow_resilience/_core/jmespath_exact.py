@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import json
 from decimal import Decimal, InvalidOperation
+from itertools import pairwise
 from typing import Any
 
 import jmespath
-from jmespath import exceptions, functions, visitor
+from jmespath import exceptions, functions, lexer, visitor
 
 from airflow_resilience._core import jsontext
 from airflow_resilience.errors import ConfigError, ParseError
+
+_COMPARATORS = frozenset({"eq", "ne", "lt", "lte", "gt", "gte"})
 
 
 def _with_decimal(names: Any) -> list[str]:
@@ -75,6 +78,7 @@ class Expression:
             self.tree: Any = jmespath.compile(text).parsed
         except (ValueError, RecursionError) as error:
             raise self._faulty(error) from None
+        self._refuse_keys_meant_as_values(text)
 
     def search(self, document: Any) -> Any:
         try:
@@ -89,10 +93,25 @@ class Expression:
             fault = f"it met values that it cannot combine ({type(error).__name__})"
         raise ParseError(f"{self._name} does not fit the data: {fault}.")
 
+    def _refuse_keys_meant_as_values(self, text: str) -> None:
+        """``ok == false`` and ``state == "failed"`` are valid, but compare with a key that no data has."""
+        for before, token in pairwise(lexer.Lexer().tokenize(text)):
+            if before["type"] not in _COMPARATORS:
+                continue
+            if token["type"] == "quoted_identifier":
+                value, key = f"'{token['value']}'", json.dumps(token["value"], ensure_ascii=False)
+            elif token["type"] == "unquoted_identifier" and token["value"].lower() in ("true", "false"):
+                value, key = f"`{token['value'].lower()}`", token["value"]
+            else:
+                continue
+            raise ConfigError(
+                f"{self._name} compares with the key {key}. Write {value} for the value, or @.{key} for the key.",
+                config_key=self._option,
+            )
+
     def _faulty(self, error: Exception) -> ConfigError:
         reason = str(error).partition("\n")[0].removesuffix(", for expression:").rstrip(":")
-        hint = " A key such as @odata.nextLink or next-page needs double quotes: '\"next-page\"'."
-        return ConfigError(
-            f"{self._name} is not valid JMESPath: {reason}.{hint if set(self._name) & set('@-$ ') else ''}",
-            config_key=self._option,
-        )
+        hint = " A key with punctuation, spaces or accents needs double quotes: '\"next-page\"'."
+        odd_key = set(self._name) & set("@-$ ") or not self._name.isascii()
+        message = f"{self._name} is not valid JMESPath: {reason}.{hint if odd_key else ''}"
+        return ConfigError(message, config_key=self._option)

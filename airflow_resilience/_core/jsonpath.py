@@ -8,7 +8,8 @@ from typing import Any
 
 from airflow_resilience import _validation as check
 
-_PLAIN = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*", re.ASCII)
+_KEY = re.compile(r'[A-Za-z_]\w*|"[^"\\\x00-\x1f]+"', re.ASCII)
+_PLAIN = re.compile(rf"(?:{_KEY.pattern})(?:\.(?:{_KEY.pattern}))*", re.ASCII)
 
 
 class JsonPath:
@@ -19,12 +20,12 @@ class JsonPath:
             check.refuse(option, expression, "a JMESPath expression")
         self.expression = expression
         self.option = option
-        #: The keys to follow if it is only ``a.b.c`` (none for ``@``), which needs no interpreter.
+        #: The keys to follow if it is only ``a."b c".d`` (none for ``@``), which needs no interpreter.
         self.keys: tuple[str, ...] | None = None
         if expression == "@":
             self.keys = ()
         elif _PLAIN.fullmatch(expression):
-            self.keys = tuple(expression.split("."))
+            self.keys = tuple(key.strip('"') for key in _KEY.findall(expression))
 
     def __str__(self) -> str:
         return f"{self.option}={self.expression!r}"

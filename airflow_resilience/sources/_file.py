@@ -135,7 +135,7 @@ class FileSource(Source):
             yield from self._downloads(self.conn_id, options, destination)
 
     def _downloads(self, conn_id: str, options: Options, destination: Destination | None) -> Items:
-        from airflow_resilience._core.files.download import read_download
+        from airflow_resilience._core.files.download import read_downloads
         from airflow_resilience.hooks.http import ResilientHttpHook
 
         endpoints = self._paths()
@@ -145,8 +145,7 @@ class FileSource(Source):
             )
         hook = ResilientHttpHook(http_conn_id=conn_id, policy=self.policy, auth=self.auth)
         with closing(hook._client()) as client:
-            for endpoint in endpoints:
-                yield from read_download(client, endpoint, self.params, self.headers, options, destination)
+            yield from read_downloads(client, endpoints, self.params, self.headers, options, destination)
 
     def _paths(self) -> Sequence[Any]:
         many = isinstance(self.path, Sequence) and not isinstance(self.path, str | bytes)

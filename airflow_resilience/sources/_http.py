@@ -181,9 +181,7 @@ class _Resumable(Source):
         return iter(self._source)
 
     def _feed(self, destination: Destination) -> Feed:
-        if destination.run_transaction is None:
-            raise ConfigError("resume=True needs a load that has its own transaction.", config_key="resume")
-        self._checkpoint = Checkpoint(destination.run_transaction, destination.table, self._attempt)
+        self._checkpoint = Checkpoint(destination, self._attempt)
         return self._source._rows(self._checkpoint)
 
     def _loaded(self, destination: Destination) -> None:

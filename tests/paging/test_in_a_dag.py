@@ -58,7 +58,7 @@ def test_templates_and_xcoms_inside_a_source(api, table, run_dag):
     assert table() == [{"id": 1, "name": "{{ 7*7 }}"}]
     assert "shops/load/{store}" in str(run.rendered("load"))
     assert "templated-secret" not in str(run.rendered("load")) + run.log("load")
-    assert "each must be a list" in str(run.errors["no_items"])
+    assert "each was given, but came out as None" in str(run.errors["no_items"])
 
 
 def test_a_retried_task_goes_on_from_its_last_page(api, table, run_task):

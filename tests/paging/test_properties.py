@@ -118,7 +118,7 @@ def test_link_headers_round_trip(links, space):
 
 @given(st.text(st.characters(exclude_categories=["Cs"]), min_size=1).filter(lambda text: text.strip(".")))
 def test_any_value_stays_one_path_segment_and_one_parameter(value):
-    url = RequestTemplate("a/{id}/b", {"q": "{id}"}, None, {}).request_for(1, {"id": value}).url
+    url = RequestTemplate("a/{id}/b", {"q": "{id}"}, None, {}).requests_for([{"id": value}])[0].url
     path, query = url.split("?")
 
     assert list(map(unquote, path.split("/"))) == ["a", value, "b"]

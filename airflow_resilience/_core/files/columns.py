@@ -122,7 +122,7 @@ class Columns:
         column = self._columns[cells.field]
         if not column.convention and len({readings[convention] for convention in column.possible}) > 1:
             self._look_ahead(column)
-            if not column.convention and not self._presume_point(column, cell):
+            if not column.convention and not self._settle_by_the_file(column, cell):
                 advice = _choices(column, column.possible)
                 problem = f"can be read in two ways, and no cell of the column tells which. Set {advice}"
                 raise self._refusal(cells, cell, problem)
@@ -141,11 +141,19 @@ class Columns:
                     return
         self._surveyed = True
 
-    def _presume_point(self, column: _Column, cell: str) -> bool:
-        """Not in a file that has decimal commas elsewhere, nor where ``1.000`` must be a whole number."""
-        fractional = isinstance(column.notation, Numbers) and not column.notation.whole
-        commas = "," in cell or any(other.convention == "," for other in self._columns.values())
-        if self._point_is_usual and fractional and not commas:
+    def _settle_by_the_file(self, column: _Column, cell: str) -> bool:
+        """For a number such as ``1.200``, where the column's type and the rest of the file point one way."""
+        if not isinstance(column.notation, Numbers):
+            return False
+        marks = {
+            other.possible[0]
+            for other in self._columns.values()
+            if other.witness and isinstance(other.notation, Numbers)
+        }
+        if column.notation.whole:
+            if len(marks) == 1 and marks.isdisjoint(cell):
+                column.possible = tuple(marks)
+        elif self._point_is_usual and "," not in (*marks, *cell):
             column.possible = (".",)
         return column.convention is not None
 

@@ -1,9 +1,9 @@
-"""Reads a file that a guarded request has first saved whole, so that a retry repeats no row."""
+"""Reads files that guarded requests have first saved whole, so that a retry repeats no row."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from airflow_resilience._core.feed import Destination
 from airflow_resilience._core.files.options import Options
 from airflow_resilience._core.files.reader import Items, read_file
 from airflow_resilience._core.http import body
+from airflow_resilience._core.http.paging import link_header
 from airflow_resilience._core.http.request import Request
 from airflow_resilience.errors import ParseError, StorageError, UpstreamError
 
@@ -20,29 +21,44 @@ if TYPE_CHECKING:
 
     from airflow_resilience._core.http.client import Client
 
+_NOT_THE_FILE = {202: "is not ready", 206: "came in part only", 304: "was not sent, as it has not changed"}
 
-def read_download(
+
+def read_downloads(
     client: Client,
-    endpoint: str,
+    endpoints: Sequence[str],
     params: Mapping[str, Any] | None,
     headers: Mapping[str, str] | None,
     options: Options,
     destination: Destination | None,
 ) -> Items:
-    name = endpoint.partition("?")[0] or "The download"
-    request = Request("GET", endpoint, params=params, headers=headers, options={"stream": True})
+    """All are saved before the first row, with which the load may open its transaction."""
     with tempfile.TemporaryDirectory(prefix="resilience-download-") as directory:
-        path = Path(directory, "download")
-        client.send(request, consume=partial(_save, name=name, path=path, limit=options.max_file_size))
-        yield from read_file(name, partial(path.open, "rb"), options, destination)
+        saved = {}
+        for number, endpoint in enumerate(dict.fromkeys(endpoints)):
+            name, path = endpoint.partition("?")[0] or "The download", Path(directory, str(number))
+            request = Request("GET", endpoint, params=params, headers=headers, options={"stream": True})
+            client.send(request, consume=partial(_save, name=name, path=path, limit=options.max_file_size))
+            saved[path] = name
+        for path, name in saved.items():
+            yield from read_file(name, partial(path.open, "rb"), options, destination)
+
+
+def _check_whole(response: Response, name: str) -> None:
+    status = response.status_code
+    if problem := _NOT_THE_FILE.get(status):
+        raise UpstreamError(f"{name} {problem} (HTTP {status}).", http_status=status)
+    try:
+        paged = link_header.next_targets(response.headers.get("Link", ""), response.url)
+    except ValueError as error:
+        raise ParseError(f"{name} has a Link header that cannot be read: {error}.") from None
+    if paged:
+        message = f"{name} is one page of several, by its Link header. Ask for all of it, or use HttpSource."
+        raise UpstreamError(message, http_status=status)
 
 
 def _save(response: Response, name: str, path: Path, limit: int) -> None:
-    if response.status_code in (202, 206):
-        problem = "is not ready" if response.status_code == 202 else "came in part only"
-        raise UpstreamError(
-            f"{name} {problem} (HTTP {response.status_code}).", http_status=response.status_code
-        )
+    _check_whole(response, name)
     with path.open("wb", buffering=0) as file:
         for chunk in body.chunks(response, max_bytes=None):
             if file.tell() + len(chunk) > limit:

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from airflow_resilience._core import events
 from airflow_resilience._core.files.faults import storage_errors
 from airflow_resilience.errors import ConfigError, StorageError
 
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-def expand(pattern: Path) -> list[Path]:
-    """The matching files, in order of name. Anything with ``pathlib``'s methods will do as a path.
+def expand(patterns: Iterable[Path]) -> list[Path]:
+    """Each matching file once, however many links lead to it. A path is anything with ``pathlib``'s methods."""
+    found: dict[str, Path] = {}
+    for pattern in patterns:
+        for path in _matching(pattern):
+            found.setdefault(str(path) if "://" in str(path) else os.path.realpath(path), path)
+    return list(found.values())
 
-    The standard library's globs pass over a directory that they cannot list, and so over its rows.
-    """
+
+def _matching(pattern: Path) -> list[Path]:
+    """In order of name. The standard library's globs pass over a directory that they cannot list."""
     with storage_errors(str(pattern)):
         base, parts = pattern, list[str]()
         while _WILDCARD.search(str(base)) and base.parent != base and not base.exists():
@@ -32,7 +40,7 @@ def expand(pattern: Path) -> list[Path]:
     return [found[name] for name in sorted(found)]
 
 
-def matches(name: str, pattern: str) -> bool:
+def _fits(name: str, pattern: str) -> bool:
     """A wildcard passes over hidden files and completion markers."""
     hidden = name == "_SUCCESS" or (name.startswith(".") and not pattern.startswith("."))
     return name == pattern or (not hidden and fnmatchcase(name, pattern))
@@ -46,9 +54,10 @@ def _walk(base: Path, parts: Sequence[str]) -> Iterator[Path]:
         if parts[0] == "**":
             yield from _walk(base, parts[1:] or ["*"])
         for child in base.iterdir():
-            if not matches(child.name, parts[0]):
-                continue
-            if parts[0] != "**":
+            if not _fits(child.name, parts[0]):
+                if _fits(child.name.lower(), parts[0].lower()) and child.name != "_SUCCESS":
+                    events.warn("file_passed_over", file=str(child), reason="it matches only in another case")
+            elif parts[0] != "**":
                 yield from _walk(child, parts[1:])
             elif not _leads_back(child):
                 yield from _walk(child, parts)

@@ -26,9 +26,8 @@ _MARKUP = re.compile(r"\s*<(?:!doctype|html|head|body|table|\?xml)\b", re.IGNORE
 
 def read_paths(patterns: Iterable[Path], options: Options, destination: Destination | None) -> Items:
     """All patterns are expanded first, so that one without a match fails before any row is read."""
-    found = {str(path): path for pattern in patterns for path in paths.expand(pattern)}
-    for name, path in found.items():
-        version = _version(path)
+    for path in paths.expand(patterns):
+        name, version = str(path), _version(path)
         yield from read_file(name, partial(path.open, "rb"), options, destination)
         if _version(path) != version:
             raise StorageError(
@@ -76,7 +75,7 @@ def _format(name: str, start: str) -> str:
         return named or "csv"
     if named in ("csv", "tsv"):
         raise ParseError(f"{name} seems to hold JSON. Set format= to read it anyway.", snippet=start)
-    return named or "json"
+    return "jsonl" if named == "jsonl" and not start.lstrip().startswith("[") else "json"
 
 
 def _version(path: Path) -> tuple[object, ...]:

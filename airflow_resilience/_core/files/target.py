@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from airflow_resilience._core.feed import BadRow, Destination, Row
@@ -10,6 +11,8 @@ from airflow_resilience._core.files.faults import Unreadable, at, shown
 from airflow_resilience._core.files.names import Names
 from airflow_resilience._core.files.notation import Notation
 from airflow_resilience._core.files.options import Options
+
+_NO_VALUE = re.compile(r"#?n[./]?[ad]\.?|s/[dn]|\\n|null|nulo|none|nan|nat|[-.?\u2013\u2014]+", re.IGNORECASE)
 
 
 class Target:
@@ -36,5 +39,5 @@ class Target:
 
 def bad_cell(origin: str, line: int, row: Row, field: str, fault: Unreadable) -> BadRow:
     cell = str(row[field])
-    hint = "" if any(map(str.isdigit, cell)) else " (list it in null_values= if it stands for no value)"
+    hint = " (list it in null_values= if it stands for no value)" if _NO_VALUE.fullmatch(cell.strip()) else ""
     return BadRow(f"{at(origin, line)}: {shown(cell, field)} {fault}{hint}", row, field)

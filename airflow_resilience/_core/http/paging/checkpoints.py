@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from airflow_resilience._core import events
+from airflow_resilience._core.feed import Destination
 from airflow_resilience.errors import ConfigError, StorageError
 
 ABANDONED_AFTER = "7 days"
@@ -81,13 +82,14 @@ class Attempt:
 class Checkpoint:
     """The latest try owns it, so one that outlives its successor's start can no longer change it."""
 
-    def __init__(
-        self, run_transaction: Callable[[Callable[[Any], Any]], Any], table: str, attempt: Attempt
-    ) -> None:
+    def __init__(self, destination: Destination, attempt: Attempt) -> None:
+        if destination.run_transaction is None:
+            raise ConfigError("resume=True needs a load that has its own transaction.", config_key="resume")
         #: Whether an expired cursor has already sent this read back to its start.
         self.restarted = False
-        self._run = run_transaction
-        self._table = table
+        self._run = destination.run_transaction
+        self._table = table = destination.table
+        self._backdate = destination.backdate
         self._schema = ""
         self._saved = 0
         names = (attempt.dag_id, attempt.task_id, attempt.run_id, str(attempt.map_index))
@@ -105,7 +107,7 @@ class Checkpoint:
         def claim(connection: Any) -> tuple[int, Any, list[str]]:
             swept = self._execute(connection, _SWEEP, age=ABANDONED_AFTER).rowcount
             stale = self._execute(connection, _DROP_STALE, fingerprint=fingerprint).fetchone()
-            self.restarted, self.started_at = self._execute(
+            self.restarted, self._started_at = self._execute(
                 connection, _CLAIM, fingerprint=fingerprint
             ).fetchone()
             return swept, stale, [progress for (progress,) in self._execute(connection, _LIST)]
@@ -133,7 +135,8 @@ class Checkpoint:
         return kept
 
     def pages(self, count: int) -> Iterator[bytes]:
-        """The records of the first pages."""
+        """The records of the first pages. They are as old as the try that fetched them, which a swap must know."""
+        self._backdate(self._started_at)
         for start in range(0, count, _PAGES_AT_ONCE):
             yield from self._between(start, min(start + _PAGES_AT_ONCE, count))
 

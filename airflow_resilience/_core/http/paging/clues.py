@@ -1,18 +1,29 @@
-"""Signs in a page's body that a read is about to end too early."""
+"""Signs in a page that a read is about to end too early."""
 
 from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 _DEEPEST_ENVELOPE = 6
 _MOST_KEYS_SHOWN = 20
 _NEARLY_IDENTICAL = 0.8  # next_cursor and prev_cursor score 0.7.
 _NEXT = re.compile(r"(?:odata)?next(?:page|records)?(?:ur[il]|link|href|cursor|token)?|continuationtoken")
-_MORE = re.compile(r"has(?:more|next)(?:pages?|results|items|records)?|more(?:results|records|available)")
+_MORE = re.compile(
+    r"has(?:more|next)(?:pages?|results|items|records)?|more(?:results|records|available)"
+    r"|(?:is)?truncated|incompleteresults|exceededtransferlimit"
+)
+_LAST = re.compile(r"(?:is)?last(?:page)?")
+_PAGES = re.compile(r"(?:total|num|nb|numberof)pages|pagecount|lastpage|total(?:de)?paginas")
+_RECORDS = re.compile(
+    r"(?:total|odata)count|total(?:results|records|entries|items|elements|(?:de)?registros)"
+)
+# A bare "total" may be a sum of money, unless one of these stands beside it.
+_PAGING = frozenset({"page", "currentpage", "perpage", "pagesize", "offset", "skip", "limit", "startat"})
 _LINK_STARTS = ("http://", "https://", "/", "?")
 
 
@@ -46,16 +57,34 @@ def miss(body: Any, steps: Sequence[str | int]) -> Miss | None:
     return None
 
 
-def sign_of_more(body: Any, *, cursors: bool, skip: Sequence[Any] = ()) -> str | None:
-    """The path of a next link or a raised flag outside the records, and optionally of a cursor."""
-    for path, name, value in _fields(body, "", _DEEPEST_ENVELOPE, skip):
-        if value is True and _MORE.fullmatch(name):
-            return path
-        if value and _NEXT.fullmatch(name):
-            target = value.get("href", value.get("link")) if isinstance(value, dict) else value
-            if (cursors and target) or (isinstance(target, str) and target.startswith(_LINK_STARTS)):
-                return path
+class _Field(NamedTuple):
+    path: str
+    #: In lower case, without punctuation.
+    name: str
+    value: Any
+    parent: Mapping[str, Any]
+
+
+def sign_of_more(
+    body: Any, headers: Mapping[str, str], *, alone: int | None, skip: Sequence[Any] = ()
+) -> str | None:
+    """The path of a next link or a flag outside the records.
+
+    ``alone`` is the size of a first page that nothing else shows to be the only one. There a cursor or a
+    larger count is a sign too.
+    """
+    for field in chain(_fields(body, "", _DEEPEST_ENVELOPE, skip), _header_fields(headers)):
+        if _tells_of_more(field, cursors=alone is not None) or (alone is not None and _exceeds(field, alone)):
+            return field.path
     return None
+
+
+def has_errors(body: Any) -> bool:
+    """As GraphQL reports them, with status 200 and beside partial data."""
+    errors = body.get("errors") if isinstance(body, dict) and "data" in body else None
+    return isinstance(errors, list) and any(
+        isinstance(error, dict) and "message" in error for error in errors
+    )
 
 
 def keys_of(value: Any) -> str:
@@ -70,10 +99,38 @@ def kind_of(value: Any) -> str:
     return kinds.get(type(value), "a number")
 
 
-def _fields(value: Any, prefix: str, depth: int, skip: Sequence[Any]) -> Iterator[tuple[str, str, Any]]:
+def _tells_of_more(field: _Field, *, cursors: bool) -> bool:
+    name, value = field.name, field.value
+    if isinstance(value, bool):
+        return bool((_MORE if value else _LAST).fullmatch(name) or (value and _NEXT.fullmatch(name)))
+    if not _NEXT.fullmatch(name):
+        return False
+    target = value.get("href", value.get("link")) if isinstance(value, dict) else value
+    return bool(cursors and target) or (isinstance(target, str) and target.startswith(_LINK_STARTS))
+
+
+def _exceeds(field: _Field, size: int) -> bool:
+    digits = str(field.value) if isinstance(field.value, str | int) else ""
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 20):
+        return False
+    name = field.name
+    if name in ("total", "count", "pages") and not _PAGING.isdisjoint(map(_bare, field.parent)):
+        name = "totalpages" if name == "pages" else "totalcount"
+    return bool(_PAGES.fullmatch(name) and int(digits) > 1) or bool(
+        _RECORDS.fullmatch(name) and int(digits) > size
+    )
+
+
+def _header_fields(headers: Mapping[str, str]) -> Iterator[_Field]:
+    for name, value in headers.items():
+        flag = {"true": True, "false": False, "null": None, "0": None}.get(value.lower(), value)
+        yield _Field(f"header:{name:.60}", re.sub("^x(?:wp|pagination)?", "", _bare(name)), flag, {})
+
+
+def _fields(value: Any, prefix: str, depth: int, skip: Sequence[Any]) -> Iterator[_Field]:
     if isinstance(value, dict) and depth and not any(value is record for record in skip):
         for key, item in value.items():
-            yield f"{prefix}{key:.60}", _bare(key), item
+            yield _Field(f"{prefix}{key:.60}", _bare(key), item, value)
             yield from _fields(item, f"{prefix}{key:.60}.", depth - 1, skip)
 
 

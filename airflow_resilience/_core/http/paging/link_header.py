@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from urllib.parse import urljoin
 
 _TARGET = re.compile(r"[\s,]*<([^<>]*)>")
 # Wider than the RFC's token, since servers leave values such as a media type unquoted.
@@ -32,14 +33,20 @@ def links(header: str) -> Iterator[tuple[str, dict[str, str]]]:
         yield target[1].strip(), parameters
 
 
-def next_targets(header: str) -> list[str]:
-    """The distinct targets of ``rel="next"``. A link with an anchor is about another resource."""
+def next_targets(header: str, url: str) -> list[str]:
+    """The distinct targets of ``rel="next"`` that are about the answer from ``url``, as they are written."""
     if "next" not in header.lower():
         return []
     found = (
         target
         for target, parameters in links(header)
         if "next" in parameters.get("rel", "").lower().replace("'", " ").split()
-        and not parameters.get("anchor")
+        and _is_same_resource(parameters.get("anchor", ""), url)
     )
     return list(dict.fromkeys(found))
+
+
+def _is_same_resource(anchor: str, url: str) -> bool:
+    """Whatever the query, which a server may spell anew: to pass over a next link would lose rows."""
+    anchored = urljoin(url, anchor)
+    return "#" not in anchored and anchored.partition("?")[0] == url.partition("?")[0]

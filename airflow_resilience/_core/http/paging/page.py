@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NoReturn
@@ -19,6 +21,7 @@ HEADER = "header:"
 NO_CONTENT = 204
 _MOST_DIGITS = 18
 _FLAGS = {"true": True, "false": False, "1": True, "0": False}
+_LATIN_CHARSET = re.compile(r'charset="?(?:iso-?8859-1|latin-?1|windows-1252|cp1252)\b', re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,6 +32,21 @@ class Answer:
     #: Looked up without regard to case.
     headers: Mapping[str, str]
     content: bytes
+
+    def header(self, name: str) -> str | None:
+        """HTTP clients read a header's bytes as Latin-1, whereas servers write a link or a cursor in UTF-8."""
+        value = self.headers.get(name)
+        with suppress(UnicodeError):
+            return value and value.encode("latin-1").decode()
+        return value
+
+    def json_text(self) -> bytes | str:
+        """JSON is Unicode, but old servers send and declare Latin-1. Some declare it and send UTF-8."""
+        if _LATIN_CHARSET.search(self.headers.get("Content-Type", "")):
+            for encoding in ("utf-8", "cp1252"):
+                with suppress(UnicodeError):
+                    return self.content.decode(encoding)
+        return self.content
 
 
 class ReceivedPage:
@@ -49,11 +67,11 @@ class ReceivedPage:
         if not framed and jsontext.is_unfinished(answer.content):
             self.fail("was cut off in the middle of its JSON", retryable=True)
         if answer.status != NO_CONTENT:
-            self.body = jsontext.parse(answer.content, self.name, source=source, max_depth=max_depth)
+            self.body = jsontext.parse(answer.json_text(), self.name, source=source, max_depth=max_depth)
 
     def find(self, path: str, option: str = "path") -> Any:
         if path.startswith(HEADER):
-            return self.answer.headers.get(path.removeprefix(HEADER).strip())
+            return self.answer.header(path.removeprefix(HEADER).strip())
         return page_path(path, option).search(self.body)
 
     def find_count(self, path: str) -> int:
@@ -78,6 +96,8 @@ class ReceivedPage:
         value = self.find(path)
         if value is None and self.number == 1:  # A later page is proof that the path has matched.
             self._explain_absence(path)
+        if value in (None, "") and self.size and self.count != self.total and _is_in_last_item(path):
+            self.refuse(f"has records, but nothing at {path!r} to go on from")
         if isinstance(value, str) and HALF_A_CHARACTER.search(value):
             self.refuse(f"has text at {path!r} that is not valid Unicode")
         return None if value is False or value in ("", [], {}) else value
@@ -107,7 +127,7 @@ class ReceivedPage:
 
     def next_links(self) -> list[str]:
         try:
-            return link_header.next_targets(self.answer.headers.get("Link", ""))
+            return link_header.next_targets(self.answer.header("Link") or "", self.answer.url)
         except ValueError as error:
             self.refuse(f"has a Link header that cannot be read: {error}")
 
@@ -142,3 +162,7 @@ class ReceivedPage:
                 "path, or set has_more or total if the API leaves it out of its last page"
             )
         self.unmatched = path, missed.keys
+
+
+def _is_in_last_item(path: str) -> bool:
+    return not path.startswith(HEADER) and -1 in (page_path(path).steps or ())

@@ -64,7 +64,7 @@ class PagedRead:
         if self.each is None:
             return [{}], [self.template.request()]
         items = [self.template.item(number, given) for number, given in enumerate(self.each, 1)]
-        return items, [self.template.request_for(number, item) for number, item in enumerate(items, 1)]
+        return items, self.template.requests_for(items)
 
     def _fingerprint(self, client: Client, requests: list[PageRequest]) -> str:
         """A hash of all that decides which records the pages hold."""

@@ -10,12 +10,13 @@ from airflow_resilience import _redaction
 from airflow_resilience._core import jsontext
 from airflow_resilience._core.http.paging import clues
 from airflow_resilience._core.http.paging.page import NO_CONTENT, Answer, ReceivedPage
+from airflow_resilience._core.http.paging.paths import page_path
 from airflow_resilience._core.http.paging.records import records_of
 from airflow_resilience._core.jsonpath import is_true
 from airflow_resilience.errors import ConfigError
 from airflow_resilience.pagination import Offset, PageNumber, PageRequest, Paginator
 
-_PARTIAL_CONTENT = 206
+_ACCEPTED, _PARTIAL_CONTENT = 202, 206
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,10 @@ class Reading:
         if answer.status != NO_CONTENT:
             _check_condition(page, "retry_when", rules.retry_when)
             _check_condition(page, "fail_when", rules.fail_when)
+        if answer.status == _ACCEPTED and not page_path(rules.records, "records").listing(page.body):
+            page.fail("is not ready (HTTP 202)", retryable=True)
+        if rules.fail_when is None and clues.has_errors(page.body):
+            _check_condition(page, "fail_when", "errors")
         return page
 
     def accept(self, page: ReceivedPage) -> list[Any]:
@@ -80,6 +85,8 @@ class Reading:
                 "repeats the records of an earlier page, so the read would loop. "
                 "Check that the API knows the paginator's parameter names"
             )
+        if empty and page.next_links():
+            page.fail("has no content (HTTP 204), which ends a read, and yet a next link")
         position = None if empty else self._next_position(page, records)
         if position is None:
             _check_complete(page)
@@ -133,9 +140,11 @@ class Reading:
             return "in its Link header"
         if paginator is None and page.answer.status == _PARTIAL_CONTENT:
             return "its status is 206"
-        # Once a paginator has proved itself, a stray cursor is no reason to doubt it.
+        # Once a paginator has proved itself, a stray cursor or count is no reason to doubt it.
         unproven = page.number == 1 and page.count != page.total
-        path = clues.sign_of_more(page.body, cursors=unproven, skip=records[:1])
+        path = clues.sign_of_more(
+            page.body, page.answer.headers, alone=page.size if unproven else None, skip=records[:1]
+        )
         return path and f"at {path!r}"
 
     def _check_next(self, page: ReceivedPage, position: Any) -> None:

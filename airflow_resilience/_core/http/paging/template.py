@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time
 from decimal import Decimal
@@ -52,8 +52,11 @@ class RequestTemplate:
             )
         return given
 
-    def request_for(self, number: int, item: Row) -> PageRequest:
-        fields = _Fields(number, item)
+    def requests_for(self, items: Sequence[Row]) -> list[PageRequest]:
+        known = {name for item in items for name in item}
+        return [self._filled(_Fields(number, item, known)) for number, item in enumerate(items, 1)]
+
+    def _filled(self, fields: _Fields) -> PageRequest:
         endpoint = _PLACEHOLDER.sub(lambda found: fields.escaped(found[1]), self.endpoint)
         if {".", ".."} & set(endpoint.partition("?")[0].split("/")) - set(self.endpoint.split("/")):
             raise fields.unfit(None, "it would make a path segment of dots, which names another resource")
@@ -71,6 +74,8 @@ class RequestTemplate:
 class _Fields:
     number: int
     item: Row
+    #: The fields of any item. Inside a parameter's text, other names in braces are the API's own.
+    known: Collection[str]
 
     def fill(self, value: Any, *, inside_text: bool = False) -> Any:
         """In a body only a whole string is a placeholder, since a GraphQL query is full of braces."""
@@ -97,7 +102,7 @@ class _Fields:
         )
 
     def _inside_text(self, found: re.Match[str]) -> str:
-        return as_text(self._value(found[1]), "each") if found[1] in self.item else found[0]
+        return as_text(self._value(found[1]), "each") if found[1] in self.known else found[0]
 
     def _value(self, name: str) -> Any:
         if (value := self.item.get(name)) is None:
@@ -120,7 +125,12 @@ def as_text(value: Any, option: str) -> str:
 
 def _pairs(params: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in params.items():
-        values: Iterable[Any] = value if isinstance(value, list | tuple) else [value]
+        values: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
+        if not values:
+            message = (
+                f"params has an empty list for {name!r}, which would ask for everything. Pass None for that."
+            )
+            raise ConfigError(message, config_key="params")
         yield from ((str(name), one) for one in values if one is not None)
 
 
