@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 CONSTRAINTS = constraints/airflow-$(AIRFLOW).txt
 INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints $(CONSTRAINTS)
 
-.PHONY: demo demo-ui test test-postgres lint e2e chaos bench clean
+.PHONY: demo demo-ui test smoke test-postgres lint e2e chaos bench clean
 
 demo: $(VENV)/.demo
 	$(BIN)/airflow-resilience demo
@@ -16,6 +16,10 @@ demo-ui: $(VENV)/.demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+smoke: $(VENV)/.test
+	$(BIN)/pytest -n 3 --dist loadgroup tests/release tests/outages tests/sensors tests/alerts \
+		tests/http/test_drop_in.py tests/postgres/test_drop_in.py tests/postgres/test_operators.py $(ARGS)
 
 test-postgres: $(VENV)/.test
 	for setting in TEST_POSTGRES=13 TEST_POSTGRES=15 TEST_POSTGRES=18 TEST_PGBOUNCER=1; do \

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import asdict
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -25,15 +24,16 @@ class ParkingTrigger(BaseTrigger):
 
     def __init__(self, parked: dict[str, Any], version: int = _FORMAT_VERSION) -> None:
         super().__init__()
-        if version != _FORMAT_VERSION:
-            raise ConfigError("This task was parked by a newer release: upgrade the triggerer.")
-        self._parked = Parked(**parked)
+        self._parked, self._version = parked, version
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{__name__}.ParkingTrigger", {"parked": asdict(self._parked), "version": _FORMAT_VERSION}
+        return f"{__name__}.ParkingTrigger", {"parked": self._parked, "version": self._version}
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        parked, state = self._parked, await async_shared_state()
+        # Checked here, where it fails one task: an error in the constructor would stop the triggerer.
+        if self._version != _FORMAT_VERSION:
+            raise ConfigError("This task was parked by a newer release: upgrade the triggerer.")
+        parked, state = Parked(**self._parked), await async_shared_state()
         key = (asyncio.get_running_loop(), state, parked.circuit)
         watcher = _watchers.setdefault(key, Watcher(parked.circuit, state))
         reason = await watcher.wait(parked)

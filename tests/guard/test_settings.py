@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from airflow_resilience._airflow.compat import conf
 from airflow_resilience._airflow.settings import resolve_policy
 from airflow_resilience._provider_info import OPTIONS
 from airflow_resilience.errors import ConfigError
@@ -66,4 +65,4 @@ def test_airflow_lists_the_provider_and_its_options():
         r"^(?:# )?(\w+) = ", airflow("config", "list", "--section", "resilience"), re.MULTILINE
     )
     assert listed == list(OPTIONS)
-    assert conf.getint("resilience", "failure_threshold") == 5
+    assert airflow("config", "get-value", "resilience", "failure_threshold").split()[-1] == "5"

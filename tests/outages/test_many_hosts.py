@@ -1,4 +1,4 @@
-"""The topology of docker-compose.yaml as plain processes: Celery, two workers and a triggerer, no shared file."""
+"""docker-compose.yaml's topology as plain processes: two Celery workers and a triggerer, sharing no file."""
 
 import os
 import secrets

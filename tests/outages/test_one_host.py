@@ -13,7 +13,7 @@ from tests.outages.scenario import Payments, assert_unrelated_work_runs, end_out
     ("dag_id", "tasks", "seconds"),
     [("short_outage", 6, 8), pytest.param("outage", 16, 40, marks=pytest.mark.e2e)],
 )
-def test_an_outage_costs_no_try_and_no_slot(deployment, faulty_server, dag_id, tasks, seconds):
+def test_an_outage_costs_no_try_and_no_slot(deployment, statsd, faulty_server, dag_id, tasks, seconds):
     payments = Payments(faulty_server)
     run = start_in_an_outage(deployment, faulty_server, dag_id, tasks)
     assert_unrelated_work_runs(deployment)
@@ -21,6 +21,8 @@ def test_an_outage_costs_no_try_and_no_slot(deployment, faulty_server, dag_id, t
     payments.assert_paid_once_on_the_first_try(deployment.wait(run), tasks)
     reasons = {event["reason"] for n in range(tasks) for event in run.events("woken", f"pay_{n}")}
     assert reasons == {"probe", "closed"}
+    assert statsd.lines.count(f"airflow.resilience.circuit.closed,circuit={dag_id}:1|c") == 1
+    assert statsd.lines.count(f"airflow.resilience.parked,conn_id={dag_id}:1|c") >= tasks
 
 
 @pytest.mark.e2e

@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import socketserver
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -58,11 +60,30 @@ def run_task(run_dag):
 
 
 @pytest.fixture(scope="session")
-def deployment(postgres):
+def statsd():
+    """Receives the deployment's metrics, as ``lines``."""
+    lines = []
+    with socketserver.UDPServer(("127.0.0.1", 0), lambda sent, *_: lines.append(sent[0].decode())) as server:
+        server.lines = lines
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def deployment(postgres, statsd):
     """Four slots, with the DAGs of ``tests/deployed_dags`` and the examples. Only triggered runs start."""
     from airflow_resilience.demo._deployment import Deployment
 
     dags = [*ROOT.glob("tests/deployed_dags/*.py"), *ROOT.glob("dags/*.py")]
-    environment = {"PYTHONPATH": str(ROOT), "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False"}
+    environment = {
+        "PYTHONPATH": str(ROOT),
+        "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
+        "AIRFLOW__METRICS__STATSD_ON": "True",
+        "AIRFLOW__METRICS__STATSD_HOST": "127.0.0.1",
+        "AIRFLOW__METRICS__STATSD_PORT": str(statsd.server_address[1]),
+        "AIRFLOW__METRICS__STATSD_INFLUXDB_ENABLED": "True",
+        "AIRFLOW__METRICS__METRICS_ALLOW_LIST": "resilience",
+    }
     with Deployment(postgres, dags, slots=4, environment=environment) as running:
         yield running

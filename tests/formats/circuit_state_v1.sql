@@ -1,0 +1,3 @@
+CREATE TABLE resilience_state_v1 (key text PRIMARY KEY, revision text NOT NULL, document text NOT NULL);
+INSERT INTO resilience_state_v1 VALUES ('identity', '0b1f6c0e5d7a4c39a2f1d8e47b6a9c05', '{"id": "7d4c2a9e1f3b48d6b0a5c8e2f9173d64"}');
+INSERT INTO resilience_state_v1 VALUES ('circuit/shop', 'c93e5a17b8d24f60a7e4b2d1906f3c58', '{"phase": "open", "epoch": 2, "failures": 5, "blocked_until": 32503680000.0, "down_since": 1700000000.5, "held_for": "migration", "paused_until": 1700000030.0, "next_slot": 1700000000.6, "ticket_until": 1700000090.0, "last_error": "''shop'' answered 503", "history": [[1700000000.5, "open", "''shop'' answered 503"], [1700000020.0, "open", "held open: migration"]]}');
