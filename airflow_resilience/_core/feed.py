@@ -37,6 +37,8 @@ class RowBlock:
     #: The file that the rows came from, and the line of it on which each begins.
     origin: str
     lines: Sequence[int]
+    #: The fields whose text is known to be JSON, so that ``42`` is a number and ``"a"`` has no quotes of its own.
+    json_fields: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.lines)

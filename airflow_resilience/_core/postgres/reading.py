@@ -61,9 +61,10 @@ def field_types(connection: psycopg.Connection[Any], query: Query) -> dict[str, 
     if repeated := [name for name, times in Counter(column.name for column in columns).items() if times > 1]:
         message = f"The query has more than one column named {repeated[0]!r}. Name each with AS."
         raise ConfigError(message, config_key="sql")
-    return {
-        column.name: getattr(psycopg.adapters.types.get(column.type_code), "name", "") for column in columns
-    }
+    names = {
+        kind.oid: kind.name for kind in psycopg.adapters.types
+    }  # Its get() takes an array for its items.
+    return {column.name: names.get(column.type_code, "") for column in columns}
 
 
 def _spooled(run: RunTransaction, parts: Callable[[psycopg.Connection[Any]], Iterator[_T]]) -> Iterator[_T]:
@@ -91,13 +92,15 @@ def _spooled(run: RunTransaction, parts: Callable[[psycopg.Connection[Any]], Ite
 
 
 def _blocks(connection: psycopg.Connection[Any], query: Query, origin: str) -> Iterator[RowBlock]:
-    fields = tuple(field_types(connection, query))
+    types = field_types(connection, query)
+    json_fields = frozenset(name for name, kind in types.items() if kind in ("json", "jsonb"))
     statement = f"COPY (SELECT * FROM ({query.sql}) AS source) TO STDOUT"
     buffer, done = bytearray(), 0
 
     def block() -> RowBlock:
         text = _RARE_ESCAPE.sub(lambda found: _RARE_ESCAPES[found[0]], buffer.decode())
-        return RowBlock(fields, text, origin, range(done + 1, done + 1 + text.count("\n")))
+        lines = range(done + 1, done + 1 + text.count("\n"))
+        return RowBlock(tuple(types), text, origin, lines, json_fields)
 
     with connection.cursor().copy(statement, query.parameters) as copy:
         for line in copy:

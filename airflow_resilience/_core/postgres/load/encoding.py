@@ -112,10 +112,18 @@ class Encoder:
             text = block.text.replace("\n", ending) if added else block.text
             names = (*(columns[field] for field in block.fields), *added)
             return Chunk(names, text.encode(), numbers, block.origin, block.lines), []
-        chunk, faults = self._rows(list(block.rows()), numbers)
+        chunk, faults = self._rows(self._block_rows(block, columns), numbers)
         line = dict(zip(numbers, block.lines, strict=True))
         placed = [replace(fault, place=f"{block.origin}, line {line[fault.row]}") for fault in faults]
         return replace(chunk, origin=block.origin, lines=[line[number] for number in chunk.numbers]), placed
+
+    def _block_rows(self, block: RowBlock, columns: Mapping[str, str]) -> list[dict[str, str | None]]:
+        rows = list(block.rows())
+        for field in block.json_fields & columns.keys():
+            if self._table.columns[columns[field]].type.name in ("json", "jsonb"):
+                for row in rows:
+                    row[field] = None if (text := row[field]) is None else Converted(text)
+        return rows
 
     def _is_plain(self, block: RowBlock, columns: Mapping[str, str]) -> bool:
         cells: list[str] = []

@@ -154,7 +154,11 @@ class Job:
             field_columns=layout.field_columns,
             reshaped=layout.needs_python or self.options.transform is not None,
             run_transaction=lambda work: self._transactions.run(work, idempotent=True, operation="source"),
+            backdate=self._backdate,
         )
+
+    def _backdate(self, began: datetime) -> None:
+        self._started = min(self._started, began)
 
     def _open(self, feed: Any) -> Supply | Query:
         if isinstance(feed, Query):

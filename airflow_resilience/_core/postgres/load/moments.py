@@ -14,6 +14,8 @@ _ISO = re.compile(
     re.IGNORECASE,
 )
 _DAY_ONLY = re.compile(r"\d{4,}([-/])\d\d?\1\d\d?(?: BC)?|[+-]?infinity", re.IGNORECASE)
+# As PostgreSQL prints what a datetime cannot hold.
+_FAR_OFF = re.compile(r"\d{4,}-\d\d-\d\d \d\d:\d\d:[\d.]+ BC|\d{5,}-\d\d-\d\d \d\d:\d\d:[\d.]+")
 _YEAR_FIRST = re.compile(r"\d{4,}[-/]\d|\d{8}(?!\d)|[+-]?infinity$", re.IGNORECASE)
 _NAMED_MONTH = re.compile(
     r"(?=.*\b\d{4}\b).*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE
@@ -34,7 +36,7 @@ def date_text(value: Any) -> str:
 def timestamp_text(value: Any) -> str:
     """A moment with an offset is stored as UTC."""
     if isinstance(value, str):
-        if _DAY_ONLY.fullmatch(value.strip()):
+        if _DAY_ONLY.fullmatch(value.strip()) or _FAR_OFF.fullmatch(value):
             return value
         value = _parse(value)
     if isinstance(value, datetime) and value.utcoffset() is not None:
