@@ -17,9 +17,11 @@ from airflow_resilience._airflow.libpq import connect_parameters
 from airflow_resilience._core.guard.guard import Guard
 from airflow_resilience._core.postgres.session import timeouts
 from airflow_resilience._core.postgres.transactions import Transactions
-from airflow_resilience.errors import ResilienceError
+from airflow_resilience._validation import suggestion
+from airflow_resilience.errors import ConfigError, ResilienceError
 from airflow_resilience.hooks._postgres_errors import as_driver_error, connect_judge
 from airflow_resilience.policy import Policy
+from airflow_resilience.sources._base import Source
 
 if TYPE_CHECKING:
     import psycopg
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
 __all__ = ["ResilientPostgresHook"]
 
 _T = TypeVar("_T")
+
+# Extras that the stock hook hands to its driver rather than to libpq. A transaction sets its own.
+_DRIVER_EXTRAS = {"autocommit", "prepare_threshold"}
 
 
 class ResilientPostgresHook(PostgresHook):
@@ -75,7 +80,7 @@ class ResilientPostgresHook(PostgresHook):
             return upsert(
                 self._transactions.joining(connection),
                 table,
-                rows,
+                self._placed(rows),
                 key=key,
                 version_column=version_column,
                 update=update,
@@ -114,7 +119,7 @@ class ResilientPostgresHook(PostgresHook):
             return swap_partition(
                 self._transactions.joining(connection),
                 table,
-                rows,
+                self._placed(rows),
                 partition=partition,
                 strategy=strategy,
                 allow_empty=allow_empty,
@@ -142,6 +147,10 @@ class ResilientPostgresHook(PostgresHook):
         event.listen(engine, "do_connect", connect)
         return engine
 
+    def _placed(self, rows: Any) -> Any:
+        """A source that names this conn_id means the Connection's database and search path, not our own."""
+        return rows._apart() if isinstance(rows, Source) and (self.database or self.options) else rows
+
     def _create_connection(self, conn_args: dict[str, Any]) -> Any:
         return self._connect(super()._create_connection, conn_args)
 
@@ -165,6 +174,7 @@ class ResilientPostgresHook(PostgresHook):
 
     def _libpq_parameters(self) -> dict[str, Any]:
         parameters = connect_parameters(self.connection)
+        self._refuse_unknown_extras(parameters)
         if self.options:
             parameters.setdefault("options", self.options)
         if self.database:
@@ -174,6 +184,16 @@ class ResilientPostgresHook(PostgresHook):
             _redaction.register(token)
             parameters.update(user=user, password=token, port=port)
         return parameters
+
+    def _refuse_unknown_extras(self, parameters: Mapping[str, Any]) -> None:
+        """As the stock hook does: without its ``search_path`` or ``sslmod``, a load would go astray."""
+        from psycopg import pq
+
+        known = {*parameters, *self.ignored_extra_options, *_DRIVER_EXTRAS}
+        for name in sorted(connections.extras(self.connection).keys() - known):
+            hint = suggestion(name, [option.keyword.decode() for option in pq.Conninfo.get_defaults()])
+            message = f"Connection {self.get_conn_id()!r} has the extra {name!r}, which libpq does not know."
+            raise ConfigError(message + hint, source=self.get_conn_id(), config_key="extra")
 
 
 def _current_run() -> Run | None:

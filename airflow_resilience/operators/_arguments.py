@@ -37,7 +37,8 @@ class Rows:
     def read(self, context: Any) -> Any:
         if callable(self._given):
             return _checked(self._given(context))
-        return _checked(_resolved(self._given, context) if any(upstream_of(self)) else self._given)
+        has_references = any(map(_is_reference, leaves(self._given)))
+        return _checked(_resolved(self._given, context) if has_references else self._given)
 
 
 def as_source(given: Any) -> Source | Rows:
@@ -47,16 +48,22 @@ def as_source(given: Any) -> Source | Rows:
 
 def upstream_of(value: Any) -> Iterator[Any]:
     """The tasks whose XComs are in ``value``. Airflow's own search does not look into objects."""
-    if _is_reference(value):
-        yield from (operator for operator, _ in value.iter_references())
-    elif isinstance(value, Rows):
-        yield from upstream_of(value._given)
-    elif isinstance(value, dict | list | tuple | set):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from upstream_of(item)
+    for reference in filter(_is_reference, leaves(value)):
+        yield from (operator for operator, _ in reference.iter_references())
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The values inside collections and inside the templated fields of objects."""
+    if isinstance(value, Rows):
+        yield from leaves(value._given)
+    elif isinstance(value, Mapping | list | tuple | set | frozenset):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from leaves(item)
+    elif hasattr(type(value), "template_fields"):
+        for name in value.template_fields:
+            yield from leaves(getattr(value, name))
     else:
-        for name in getattr(type(value), "template_fields", ()):
-            yield from upstream_of(getattr(value, name))
+        yield value
 
 
 class Mappable:
@@ -106,7 +113,7 @@ def _is_reference(value: Any) -> bool:
 def _resolved(value: Any, context: Any) -> Any:
     if _is_reference(value):
         return value.resolve(context)
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {name: _resolved(item, context) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_resolved(item, context) for item in value]

@@ -10,19 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_resilience import _validation as check
 from airflow_resilience._airflow import settings
-from airflow_resilience._airflow.compat import AirflowException, Asset, BaseOperator, Context
+from airflow_resilience._airflow.compat import AirflowException, Asset, Context
 from airflow_resilience.errors import ConfigError
 from airflow_resilience.operators._arguments import Mappable, Rows, as_source, link_upstream
 from airflow_resilience.operators._parking import run_or_park
+from airflow_resilience.operators._rendering import StrictlyRendered, refuse_templates
 from airflow_resilience.partitions import Interval
 from airflow_resilience.policy import Policy
+from airflow_resilience.sources._base import Source
+from airflow_resilience.sources._sql import TableSource
 
 if TYPE_CHECKING:
     from airflow_resilience.hooks.postgres import ResilientPostgresHook
     from airflow_resilience.result import LoadResult
 
 
-class LoadOperator(BaseOperator):
+class LoadOperator(StrictlyRendered):
     template_fields: Sequence[str] = (
         "conn_id",
         "table",
@@ -32,7 +35,6 @@ class LoadOperator(BaseOperator):
         "quarantine",
         "marker_table",
     )
-    template_ext: Sequence[str] = (".sql",)
     ui_color = "#d6e6f2"
 
     def __init__(
@@ -78,11 +80,6 @@ class LoadOperator(BaseOperator):
         templated = {name: value for name, value in kwargs.items() if name in cls.template_fields}
         return Mappable(super().partial(**kwargs), templated)
 
-    def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
-        # Airflow renders an object in place, which would hand this run's values to the next that shares it.
-        shared = hasattr(type(content), "template_fields")
-        return super().render_template(copy.copy(content) if shared else content, *args, **kwargs)
-
     def execute(self, context: Context, event: Mapping[str, Any] | None = None) -> dict[str, int]:
         from airflow_resilience._core.postgres.transactions import Cancelled
 
@@ -117,6 +114,7 @@ class LoadOperator(BaseOperator):
     def _run(self, context: Context) -> LoadResult:
         from airflow_resilience.hooks.postgres import ResilientPostgresHook
 
+        refuse_templates("columns", self.columns, context, "that option")
         hook = ResilientPostgresHook(self.conn_id, policy=self.policy)
         hook._transactions  # noqa: B018  # Built now, since a signal handler must not look anything up.
         self._running = hook, threading.get_ident()
@@ -140,10 +138,11 @@ class LoadOperator(BaseOperator):
         raise NotImplementedError
 
     def _rows(self, context: Context) -> Any:
-        from airflow_resilience.sources._sql import TableSource
-
-        source = as_source(self.source)
-        rows = source.read(context) if isinstance(source, Rows) else source
+        rows: Any = as_source(self.source)
+        if isinstance(rows, Rows):
+            rows = rows.read(context)
+            if isinstance(rows, Source):
+                refuse_templates("source", rows, context, "a source that is built at run time")
         if isinstance(rows, TableSource):
             rows = copy.copy(rows)
             rows.where = with_run_interval(rows.where, context)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from airflow_resilience._airflow.compat import Context
 from airflow_resilience.operators._load import LoadOperator, with_run_interval
+from airflow_resilience.operators._rendering import refuse_templates
 
 if TYPE_CHECKING:
     from airflow_resilience.hooks.postgres import ResilientPostgresHook
@@ -46,6 +47,7 @@ class PostgresUpsertOperator(LoadOperator):
         self._link_upstream()
 
     def _load(self, hook: ResilientPostgresHook, rows: Any, context: Context, **options: Any) -> LoadResult:
+        refuse_templates("update", self.update, context, "that option")
         return hook.upsert(
             self.table,
             rows,

@@ -21,5 +21,9 @@ class Source(ABC):
         """The rows in the form that suits this destination best."""
         return self
 
+    def _apart(self) -> Source:
+        """This source, for a load whose conn_id does not say in which database it runs."""
+        return self
+
     def _loaded(self, destination: Destination) -> None:  # noqa: B027
         """Called once the load has committed."""

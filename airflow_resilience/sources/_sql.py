@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
@@ -22,6 +23,7 @@ class _DatabaseSource(Source):
     def __init__(self, conn_id: str | None, policy: Policy | None) -> None:
         self.conn_id = conn_id
         self.policy = policy
+        self._may_be_local = True
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         from airflow_resilience._core.postgres.reading import read_rows
@@ -32,12 +34,17 @@ class _DatabaseSource(Source):
     def _feed(self, destination: Destination) -> Feed:
         from airflow_resilience._core.postgres.reading import read_blocks, read_rows
 
-        local = self.conn_id in (None, destination.conn_id)
+        local = self.conn_id is None or (self._may_be_local and self.conn_id == destination.conn_id)
         run = (local and destination.run_transaction) or self._own_database()
         if destination.reshaped:
             return read_rows(run, self._query(run))
         query = self._query(run, destination)
         return query if local else read_blocks(run, query, f"the rows of {self.conn_id!r}")
+
+    def _apart(self) -> Source:
+        apart = copy.copy(self)
+        apart._may_be_local = False
+        return apart
 
     @abstractmethod
     def _query(self, run: RunTransaction, destination: Destination | None = None) -> Query: ...

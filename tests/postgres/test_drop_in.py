@@ -2,6 +2,7 @@
 
 import pickle
 import traceback
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy
@@ -86,6 +87,19 @@ def test_insert_rows_and_replace(kind, connect, db):
     assert pets(db) == [(1, "Max"), (2, "Tom"), (3, None)]
 
 
+def test_upsert_rows(kind, connect, db):
+    rows = [(1, "Max"), (2, "Tom")]
+    kind("warehouse").upsert_rows("pets", rows, target_fields=["id", "name"], conflict_fields=["id"])
+    assert pets(db) == rows
+
+
+def test_the_servers_notices_are_logged_on_request(kind, connect, monkeypatch):
+    hook, logged = kind("warehouse", enable_log_db_messages=True), []
+    monkeypatch.setattr(hook, "_log", SimpleNamespace(info=lambda *line: logged.append(line), debug=print))
+    hook.run("DO $$ BEGIN RAISE NOTICE 'hel%', 'lo'; END $$")
+    assert "hello" in str(logged)
+
+
 def test_bulk_files(kind, connect, db, tmp_path):
     hook, path = kind("warehouse"), tmp_path / "pets.tsv"
     hook.bulk_dump("pets", str(path))
@@ -158,6 +172,13 @@ def test_our_timeouts_yield_to_the_connections_own(connect):
         theirs = inherited.info.get_parameters() if stock.USE_PSYCOPG3 else inherited.get_dsn_parameters()
     for parameters in (theirs, hook.run_transaction(lambda ours: ours.info.get_parameters())):
         assert (parameters["connect_timeout"], parameters["keepalives_idle"]) == ("4", "77")
+
+
+def test_an_unknown_extra_is_refused_by_transactions_too(connect):
+    with pytest.raises(ConfigError, match="Did you mean 'sslmode'"):
+        ResilientPostgresHook(connect(sslmod="require")).run_transaction(lambda _: None)
+    hook = ResilientPostgresHook(connect(prepare_threshold=None, sqlalchemy_query={}))
+    assert hook.run_transaction(lambda ours: ours.execute("SELECT 1").fetchone()) == (1,)
 
 
 def test_transactions_go_where_the_inherited_methods_go(connect, db):

@@ -137,7 +137,7 @@ def test_loads_agree_with_the_model(seed, db, hook):
         bounds = f"FROM ('{day}') TO ('{day + timedelta(days=1)}')"
         db.execute(f"CREATE TABLE t_{day:%m%d} PARTITION OF t FOR VALUES {bounds}")
 
-    for step in range(30):
+    for step in range(50):
         batch = {"batch": step} if chance.random() < 0.5 else {}
         plan = (
             plan_upsert(chance, table, batch) if chance.random() < 0.6 else plan_swap(chance, native, batch)

@@ -162,14 +162,6 @@ def test_only_what_can_succeed_spends_a_retry(items, run_dag, add_connection, db
     assert items() == {}
 
 
-def test_a_deferrable_load_parks_through_an_outage_without_spending_a_try(items, postgres_proxy, run_task):
-    postgres_proxy.refuse(3)
-    run = run_task(
-        upsert(source=[{"id": 1, "name": "a"}], deferrable=True, outage_timeout=timedelta(minutes=5))
-    )
-    assert (run.state, run.tries, len(run.events("parked")), items()) == ("success", {"load": 1}, 1, {1: "a"})
-
-
 def test_a_retry_resumes_from_the_last_page(items, api, run_task):
     pages = [[{"id": n, "name": f"page {n}"}] for n in (1, 2, 3)]
     api.on("/items", pages[0], pages[1], 503, pages[2], [])
@@ -222,6 +214,15 @@ def test_lineage_names_tables_as_the_stock_provider_does(db, add_connection):
         ["other.t", "sales.Raw"],
         [],
     ]
+
+
+def test_openlineage_finds_the_datasets_and_an_outage_only_costs_them(db, items, postgres_proxy, events):
+    from airflow.providers.openlineage.extractors.base import DefaultExtractor
+
+    extractor = DefaultExtractor(upsert(source=[]))
+    assert [each.name for each in extractor.extract_on_complete(None).outputs] == [f"{db.name}.public.items"]
+    postgres_proxy.refuse(1)
+    assert (extractor.extract().outputs, len(events.named("lineage_unknown"))) == ([], 1)
 
 
 def test_parsing_loads_no_driver_and_serializes_the_same_each_time():

@@ -1,11 +1,12 @@
 """SQL sources give every row, with every value as it is, inside the server and from another."""
 
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
 
 from airflow_resilience.errors import ConfigError, StorageError, ValidationError
+from airflow_resilience.hooks.postgres import ResilientPostgresHook
 from airflow_resilience.partitions import Interval
 from airflow_resilience.sources import SqlSource, TableSource
 from tests.support.postgres_fixtures import Database
@@ -30,7 +31,8 @@ ORDINARY = r"""
 # Python has one None and one str, so these survive only where no transform looks at the rows.
 BEYOND_PYTHON = r"""
     INSERT INTO awkward (id, doc, raw, tags, ratio) VALUES
-    (6, 'null', '{"a":  1, "a": 2}', '[2:3]={a,b}', 'NaN'), (7, '"123"', '"text"', NULL, '-0')"""
+    (6, 'null', '{"a":  1, "a": 2}', '[2:3]={a,b}', 'NaN'), (7, '"123"', '"text"', NULL, '-0'),
+    (8, '42', 'true', NULL, NULL)"""
 
 
 @pytest.fixture
@@ -99,12 +101,33 @@ def test_on_the_same_connection_rows_never_leave_the_server(conn_id, db, postgre
         ({"day": ["2026-01-01", "2026-01-03"]}, [1, 3]),
         ({"100%": ["a", None]}, [1, 2]),
         ({"id": []}, []),
+        ({"id": range(2, 9)}, [2, 3]),
+        ({"day": [date(2026, 1, 1), "2026-01-02T00:00:00Z"]}, [1, 2]),
         ({"day": Interval("2026-01-01", "2026-01-03")}, [1, 2]),
         ({"day": Interval.day("2026-01-02", tz="America/Sao_Paulo")}, [2]),
     ],
 )
 def test_where(where, ids, staging):
     assert sorted(row["id"] for row in TableSource(staging, where, conn_id="warehouse")) == ids
+
+
+@pytest.mark.parametrize(
+    "day", ["02/01/2026", "2026-01-01 23:00:00+00:00", datetime(2026, 1, 2, 3), ["2026-01-01", "today"]]
+)
+def test_a_date_that_the_server_would_guess_at_or_cut_is_refused(day, staging):
+    with pytest.raises(ConfigError, match="In where, .* for 'day'"):
+        list(TableSource(staging, {"day": day}, conn_id="warehouse"))
+
+
+def test_a_named_connection_means_its_own_database_wherever_the_hook_points(db, other):
+    for each, name in ((db, "named"), (other, "the hook's")):
+        each.execute("CREATE TABLE origin (name text); CREATE TABLE target (name text PRIMARY KEY)")
+        each.execute("INSERT INTO origin VALUES (%s)", [name])
+    hook = ResilientPostgresHook("warehouse", database=other.name)
+    hook.upsert("target", TableSource("origin", conn_id="warehouse"), key="name")
+    assert other.rows("TABLE target") == [("named",)]
+    hook.swap_partition("target", TableSource("origin"), {})
+    assert other.rows("TABLE target") == [("the hook's",)]
 
 
 @pytest.mark.parametrize("conn_id", [None, "alias"])

@@ -86,6 +86,27 @@ def test_contention_is_retried_whole_and_does_not_count(sqlstate, ledger):
     assert ledger() == [3]
 
 
+def test_a_foreign_server_that_is_down_is_retried_and_does_not_count(db, ledger):
+    db.execute(f"""
+        CREATE EXTENSION postgres_fdw;
+        CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '127.0.0.1', port '{free_port()}');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER far;
+        CREATE FOREIGN TABLE far (n int) SERVER far""")
+    assert touchy().run_transaction(Work("TABLE far")) == 2
+    assert ledger() == [2]
+
+
+def test_a_foreign_server_lost_during_commit_has_an_unknown_outcome(db, hook):
+    db.execute("""
+        CREATE FUNCTION lost() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE connection_failure; END $$;
+        CREATE CONSTRAINT TRIGGER lost AFTER INSERT ON ledger INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION lost()""")
+    work = Work()
+    with pytest.raises(OutcomeUnknownError):
+        hook.run_transaction(work)
+    assert work.attempts == 1
+
+
 def test_a_real_deadlock_is_retried(db, ledger, events):
     db.execute(f"ALTER DATABASE {db.name} SET deadlock_timeout = '50ms'")
     both_hold_one = threading.Barrier(2)

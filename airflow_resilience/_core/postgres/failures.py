@@ -15,7 +15,7 @@ from airflow_resilience.errors import ConfigError, OutcomeUnknownError, Resilien
 class Kind(Enum):
     LOST = auto()  # No session, or none any more.
     READ_ONLY = auto()  # A standby, as the old primary is after a failover.
-    CONTENDED = auto()  # The server is well, and this transaction lost to another.
+    CONTENDED = auto()  # The server is well, and this transaction met a passing obstacle.
     MISCONFIGURED = auto()  # The Connection is wrong.
     REFUSED = auto()  # The statement is wrong.
 
@@ -32,6 +32,9 @@ _BY_SQLSTATE = {
     "53300": Kind.LOST,  # too_many_connections
     "55P03": Kind.CONTENDED,  # lock_not_available
 }
+
+# In a session that lives on, these come from a foreign table or from dblink.
+_FOREIGN_SERVER_LOST = {"08000", "08001", "08003", "08004", "08006", "08007"}
 
 # libpq gives no SQLSTATE while connecting, so the text decides. What is not recognised counts as an outage.
 _MISCONFIGURED = re.compile(
@@ -54,7 +57,12 @@ def kind_of(error: psycopg.Error) -> Kind:
     # PgBouncer reports all its troubles as a fatal 08P01, with no untranslated severity.
     if (error.diag.severity_nonlocalized or error.diag.severity) in ("FATAL", "PANIC"):
         return _kind_of_text(str(error))
-    return Kind.REFUSED
+    return Kind.CONTENDED if error.sqlstate in _FOREIGN_SERVER_LOST else Kind.REFUSED
+
+
+def leaves_commit_in_doubt(error: psycopg.Error) -> bool:
+    """A foreign server commits first, so its part may stand although the local part was rolled back."""
+    return kind_of(error) is Kind.LOST or error.sqlstate in _FOREIGN_SERVER_LOST
 
 
 def is_transient(error: psycopg.Error) -> bool:

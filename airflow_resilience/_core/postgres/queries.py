@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 from airflow_resilience._core.feed import Query
@@ -17,7 +18,6 @@ from airflow_resilience.partitions import Interval
 _TOKEN = re.compile(
     r"""--[^\n]*|/\*.*?\*/|[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(\$\w*\$).*?\1|[\w$]+|\S""", re.DOTALL
 )
-_MANY = (list, tuple, set, frozenset)
 _MOMENTS = {
     "date": moments.date_text,
     "timestamp": moments.timestamp_text,
@@ -55,7 +55,12 @@ def select(
 
 
 def is_single(value: Any) -> bool:
-    return not isinstance(value, (Interval, *_MANY))
+    return not isinstance(value, Interval) and not _is_many(value)
+
+
+def _is_many(value: Any) -> bool:
+    """Also a range, or the XComs of a mapped task."""
+    return isinstance(value, Collection) and not isinstance(value, str | bytes | bytearray | Mapping)
 
 
 def _name(*parts: str) -> str:
@@ -69,23 +74,29 @@ def _condition(column: str, value: Any, type_of: Callable[[str], str | None]) ->
     if value is None:
         return f"{name} IS NULL", []
     if isinstance(value, Interval):
-        return f"{name} >= %s AND {name} < %s", _bounds(value, column, type_of(column))
-    if isinstance(value, _MANY):
-        present = [item for item in value if item is not None]
+        return f"{name} >= %s AND {name} < %s", _bounds(value, column, type_of)
+    if _is_many(value):
+        present = [_exact(item, column, type_of) for item in value if item is not None]
         or_null = f" OR {name} IS NULL" if len(present) < len(value) else ""
         return f"({name} = ANY(%s){or_null})", [present]
-    return f"{name} = %s", [value]
+    return f"{name} = %s", [_exact(value, column, type_of)]
 
 
-def _bounds(interval: Interval, column: str, type_name: str | None) -> list[Any]:
+def _exact(value: Any, column: str, type_of: Callable[[str], str | None]) -> Any:
+    """Read as a load reads it. The server would guess at 02/01/2026, and drop an offset or a time of day."""
+    as_text = _MOMENTS.get(type_of(column) or "") if isinstance(value, str | date) else None
+    try:
+        return as_text(value) if as_text else value
+    except Unfit as unfit:
+        raise ConfigError(f"In where, {str(value)!r} for {column!r} {unfit}.", config_key="where") from None
+
+
+def _bounds(interval: Interval, column: str, type_of: Callable[[str], str | None]) -> list[Any]:
     """Read as a swap reads them, so that one ``Interval`` picks the same rows on both sides."""
-    start, end = interval._bounds(instants=type_name in ("timestamp", "timestamptz"))
+    start, end = interval._bounds(instants=type_of(column) in ("timestamp", "timestamptz"))
     if start is None or end is None or start == end:
         message = (
             f"where has an empty or absent interval for {column!r}. For a calendar day, use Interval.day()."
         )
         raise ConfigError(message, config_key="where")
-    try:
-        return [_MOMENTS[type_name](bound) if type_name in _MOMENTS else bound for bound in (start, end)]
-    except Unfit as unfit:
-        raise ConfigError(f"A bound of {interval!r}, for {column!r}, {unfit}.", config_key="where") from None
+    return [_exact(bound, column, type_of) for bound in (start, end)]

@@ -68,11 +68,7 @@ class Transactions:
 
         def verdict(error: Exception) -> Verdict:
             in_doubt = committing and not idempotent
-            if (
-                in_doubt
-                and isinstance(error, psycopg.Error)
-                and failures.kind_of(error) is failures.Kind.LOST
-            ):
+            if in_doubt and isinstance(error, psycopg.Error) and failures.leaves_commit_in_doubt(error):
                 return Verdict(Health.DOWN, failures.outcome_unknown(error, self.conn_id, operation))
             return judge(error)
 
