@@ -11,6 +11,7 @@ from airflow_resilience import _validation as check
 from airflow_resilience._airflow.compat import BaseNotifier, Context, redact
 from airflow_resilience._airflow.state import async_shared_state, shared_state
 from airflow_resilience._core import events
+from airflow_resilience.auth import Auth, _checked
 from airflow_resilience.errors import ConfigError
 from airflow_resilience.notifications._callbacks import Alert, alert_for
 from airflow_resilience.notifications._channels import Channel, Via, Webhook
@@ -38,7 +39,7 @@ class ResilienceNotifier(BaseNotifier):
         endpoint: str | None = None,
         via: Sequence[Any] = (),
         *,
-        auth: Any = None,
+        auth: Auth | None = None,
         policy: Policy | None = None,
         context: Context | None = None,
     ) -> None:
@@ -50,7 +51,7 @@ class ResilienceNotifier(BaseNotifier):
         if not http_conn_id and (endpoint or not via):
             message = "ResilienceNotifier has nowhere to send: give http_conn_id for a webhook, or via."
             raise ConfigError(message, config_key="http_conn_id")
-        webhook = [Webhook(http_conn_id, endpoint, auth, policy)] if http_conn_id else []
+        webhook = [Webhook(http_conn_id, endpoint, _checked(auth), policy)] if http_conn_id else []
         self._channels: list[Channel] = [*webhook, *map(Via, via)]
 
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:

@@ -16,6 +16,7 @@ from airflow_resilience import _redaction
 from airflow_resilience import _validation as check
 from airflow_resilience._airflow.compat import BaseNotifier, Connection
 from airflow_resilience._airflow.connections import get_async_connection, get_connection
+from airflow_resilience.auth import Auth
 from airflow_resilience.errors import UpstreamError
 from airflow_resilience.notifications._diagnosis import Diagnosis
 from airflow_resilience.policy import Policy
@@ -38,7 +39,7 @@ class Channel(Protocol):
 
 
 class Webhook:
-    def __init__(self, conn_id: str, endpoint: str | None, auth: Any, policy: Policy | None) -> None:
+    def __init__(self, conn_id: str, endpoint: str | None, auth: Auth | None, policy: Policy | None) -> None:
         self.label = f"webhook {conn_id}"
         self._conn_id = conn_id
         self._endpoint = endpoint

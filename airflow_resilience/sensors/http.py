@@ -11,7 +11,7 @@ from airflow_resilience._airflow.compat import Context, determine_kwargs
 from airflow_resilience._core.sensing.http import HttpQuestion
 from airflow_resilience._core.sensing.pace import for_one_poll
 from airflow_resilience._core.sensing.sighting import Sighting
-from airflow_resilience.auth import Auth, _serialize
+from airflow_resilience.auth import Auth, _checked, _serialize
 from airflow_resilience.errors import ConfigError
 from airflow_resilience.sensors import _secrets
 from airflow_resilience.sensors._base import ResilientSensor, check_expressions, why_not_stored
@@ -77,7 +77,7 @@ class ResilientHttpSensor(ResilientSensor):
         self.json = json
         self.pending_statuses = _statuses(pending_statuses)
         self.response_check = response_check
-        self.auth = auth
+        self.auth = _checked(auth)
         super().__init__(**kwargs)
 
     def _question(self, context: Context) -> HttpQuestion:
@@ -129,7 +129,7 @@ class ResilientHttpSensor(ResilientSensor):
         try:
             stored = [self._plan_extras(), self.request_params, self.headers, self.json]
         except ConfigError:
-            return f"auth={type(self.auth).__name__} cannot be stored in a trigger"
+            return f"a {type(self.auth).__name__} cannot be stored in a trigger"
         return super()._why_never_deferred() or why_not_stored(stored)
 
     def _why_not_deferred(self, question: HttpQuestion) -> str | None:

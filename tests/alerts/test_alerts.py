@@ -316,6 +316,7 @@ def test_channels_that_differ_only_in_their_settings_each_hear_of_an_outage(mail
         ({}, "http_conn_id"),
         ({"endpoint": "alerts", "via": [print]}, "http_conn_id"),
         ({"via": print}, "via"),
+        ({"http_conn_id": "pager", "auth": "token"}, "auth"),
         ({"via": ["slack"]}, "via"),
         ({"via": [dict]}, "via"),
         ({"http_conn_id": "pager", "policy": {"max_attempts": 1}}, "policy"),
