@@ -37,7 +37,7 @@ class RowBlock:
     #: The file that the rows came from, and the line of it on which each begins.
     origin: str
     lines: Sequence[int]
-    #: The fields whose text is known to be JSON, so that ``42`` is a number and ``"a"`` has no quotes of its own.
+    #: The fields whose text is known to be JSON, in which ``42`` is a number.
     json_fields: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
@@ -70,7 +70,7 @@ class Destination:
     table: str
     #: Each column's base type as ``pg_type.typname`` (``int4``, ``numeric``, ``_text``), domains resolved.
     column_types: Mapping[str, str] = field(default_factory=dict)
-    #: Source field to target column, where ``columns=`` picks plain fields; ``None`` if all go by name.
+    #: Source field to target column, for each plain field that ``columns=`` picks; ``None`` if all go by name.
     field_columns: Mapping[str, str] | None = None
     #: Whether Python must see each row, for a ``transform=`` or for paths in ``columns=``.
     reshaped: bool = False

@@ -105,7 +105,8 @@ class Expression:
             else:
                 continue
             raise ConfigError(
-                f"{self._name} compares with the key {key}. Write {value} for the value, or @.{key} for the key.",
+                f"{self._name} compares with the key {key}. "
+                f"Write {value} for the value, or @.{key} for the key.",
                 config_key=self._option,
             )
 

@@ -72,6 +72,7 @@ SAVED = {
     "data.zip": zipped({"out/": "", "out/a.csv": BRAZILIAN.encode("cp1252"), "__MACOSX/out/._a.csv": "\0"}),
     "array.json": ("[\r\n" + ",\r\n".join(RECORDS) + "]").encode("utf-16"),
     "lines.jsonl": "\n\n".join(RECORDS).encode("utf-8-sig"),
+    "array.jsonl": "[\n" + ",\n".join(RECORDS) + "\n]",
     "lines-without-extension": gzip.compress("\n".join(RECORDS).encode()),
 }
 
@@ -112,7 +113,8 @@ def test_postgresqls_own_export_comes_back_unchanged(db, hook, source):
     with db.connection.cursor().copy("COPY a TO STDOUT (FORMAT csv, HEADER)") as copy:
         export = b"".join(copy)
     hook.upsert("b", source(export), key=["id"])
-    assert db.rows("SELECT b::text FROM b ORDER BY id") == db.rows("SELECT a::text FROM a ORDER BY id")
+    copied, original = (db.rows(f"SELECT whole::text FROM {name} whole ORDER BY id") for name in "ba")
+    assert copied == original
 
 
 def test_an_ambiguous_file_is_refused_until_the_named_options_settle_it(hook, sales, source):
@@ -167,6 +169,15 @@ def test_picked_fields_are_read_as_their_columns_type(hook, sales, source):
     assert sales() == [(1, None, None, 1234.5, None)]
     with pytest.raises(ParseError, match="there is no column 'city'"):
         hook.upsert("sales", file, key=["id"], columns={"id": "codigo", "city": "city"})
+
+
+def test_a_picked_field_is_judged_beside_a_computed_one(hook, sales, source):
+    columns = {"id": "id", "unit_price": '"Valor Total"', "city": "join('-', [cidade, uf])"}
+    content = "id;Valor Total;cidade;uf\n1;1.234;Natal;RN\n"
+    with pytest.raises(ParseError, match="two ways"):
+        hook.upsert("sales", source(content), key=["id"], columns=columns)
+    hook.upsert("sales", source(content, decimal=","), key=["id"], columns=columns)
+    assert sales() == [(1, "Natal-RN", None, 1234, None)]
 
 
 def test_a_field_that_is_no_column_fails_the_load(hook, sales, source):

@@ -58,6 +58,17 @@ def test_a_list_is_read_in_its_order_and_no_file_twice(tree):
     assert values(FileSource([tree / "b.csv", f"{tree}/?.csv"])) == ["b", "a"]
 
 
+def test_a_file_that_links_also_lead_to_is_read_once(tree):
+    (tree / "latest").symlink_to(tree / "d")
+    assert values(FileSource([tree / "*/*.csv", tree / "d/../d/c.csv"])) == ["c"]
+
+
+def test_a_file_that_matches_only_in_another_case_is_reported(tree, write, events):
+    upper = write("a\nz\n", "d/Z.CSV")
+    assert values(FileSource(tree / "d/*.csv")) == ["c"]
+    assert [event["file"] for event in events.named("file_passed_over")] == [str(upper)]
+
+
 @pytest.mark.parametrize("missing", ["*.tsv", "nowhere/*.csv", "z.csv"])
 def test_a_path_that_matches_nothing_fails_before_any_row(tree, missing):
     with pytest.raises(StorageError, match="No file matches"):
@@ -171,6 +182,12 @@ def test_a_download_is_retried_whole_and_leaves_nothing_behind(api, tmp_path, mo
     [
         (404, UpstreamError, "404"),
         (Reply(202, b"queued"), UpstreamError, "not ready"),
+        (
+            Reply(200, b"a\n1\n", headers={"Link": "<?page=2>; rel=next"}),
+            UpstreamError,
+            "one page of several",
+        ),
+        (Reply(200, b"a\n1\n", headers={"Link": "?page=2; rel=next"}), ParseError, "Link header"),
         (Reply(200, b"<html>Log in</html>"), ParseError, "holds HTML"),
         (Reply(200, b"a\n" * 100), ParseError, "max_file_size"),
     ],
@@ -183,6 +200,13 @@ def test_a_download_that_is_not_the_file(api, reply, error, message):
     assert len(api.requests) == 1
 
 
+def test_all_downloads_end_before_the_first_row(api):
+    api.on("/*", lambda request: Reply(200, f"a\n{request.path}\n".encode()))
+    rows = iter(FileSource(["1.csv", "2.csv", "1.csv"], conn_id="api"))
+    assert (next(rows), len(api.requests)) == ({"a": "/1.csv"}, 2)
+    assert values(rows) == ["/2.csv"]
+
+
 def test_the_rendered_source_shows_no_secret():
     source = FileSource("a.csv?token=s3cr3t", conn_id="api", headers={"X-Key": "s3cr3t"})
     assert repr(source) == "FileSource('a.csv?token=***', conn_id='api')"
@@ -190,7 +214,8 @@ def test_the_rendered_source_shows_no_secret():
 
 def test_building_a_source_loads_no_reader_and_no_driver():
     code = (
-        "import sys; from airflow_resilience.sources import FileSource; FileSource('/nowhere/*.csv', records='a[]');"
+        "import sys; from airflow_resilience.sources import FileSource;"
+        "FileSource('/nowhere/*.csv', records='a[]');"
         "print([m for m in ('psycopg', 'requests', 'jmespath', 'airflow_resilience._core.files.reader')"
         " if m in sys.modules])"
     )

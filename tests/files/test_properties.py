@@ -147,7 +147,10 @@ def test_the_quick_way_agrees_with_the_careful_one():
     assert taken > 300
 
 
-TABLE = 'sep=;\nTitle\n\nid;Name;amount;day\r\n1;"São ""P""\n";R$ 1.234,56;25/01/2026 10:00\n2;;(1,5e3);2 fev 2026\n'
+TABLE = (
+    "sep=;\nTitle\n\nid;Name;amount;day\r\n"
+    '1;"São ""P""\n";R$ 1.234,56;25/01/2026 10:00\n2;;(1,5e3);2 fev 2026\n'
+)
 RECORD = '{"id": 1, "name": ["é\\ud83d", {"a": null}], "amount": "1,5", "day": "25/01/2026"}'
 SEEDS = [
     ("a.csv", TABLE.encode()),

@@ -103,6 +103,23 @@ def test_a_point_is_decimal_between_commas_unless_the_file_says_otherwise(column
         fed(source('a,b\n1.234,"2,5"\n'), a="numeric", b="numeric")
 
 
+@pytest.mark.parametrize(("count", "price"), [("1.200", "7,50"), ("1,200", "7.50")])
+def test_a_whole_number_takes_its_thousands_mark_from_the_other_columns(source, small_chunks, count, price):
+    rows = fed(source(f"n;price\n{count};1\n" + "5;1\n" * 900 + f"5;{price}\n"), n="int4", price="numeric")
+    assert rows[0] == {"n": "1200", "price": "1"}
+
+
+@pytest.mark.parametrize("row", ["1.000;7.5;1", "1.200;7,5;7.5", "1.200;7;7", "5;1.200;7,5"])
+def test_other_columns_settle_nothing_else(source, row):
+    with pytest.raises(ParseError, match="two ways"):
+        fed(source(f"n;a;b\n{row}\n"), n="int4", a="numeric", b="numeric")
+
+
+def test_null_values_is_advised_only_for_what_may_be_no_value(column):
+    reasons = column("int4", "#N/A", "NULL", "-", "Total")
+    assert ["null_values=" in reason for reason in reasons] == [True, True, True, False]
+
+
 def test_an_option_settles_the_column_and_makes_other_cells_bad_rows(column):
     first, second = column("numeric", "1.234", "1.5", decimal=",")
     assert (first, second.partition(": ")[2]) == ("1234", "'1.5' does not fit decimal=','")

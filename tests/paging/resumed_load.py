@@ -9,14 +9,18 @@ from airflow_resilience.sources import HttpSource
 TABLE = "CREATE TABLE items (id int PRIMARY KEY, name text, store int, price numeric)"
 
 
-def load(endpoint="items", *, run="run", series="0", table="items", transform=None, **options):
+def resumable(endpoint="items", *, run="run", series="0", **options):
     defaults = {
         "records": "data",
         "paginator": Cursor("meta.next", param="cursor"),
         "policy": Policy(max_attempts=1, failure_threshold=100),
     }
     source = HttpSource("api", endpoint, **{**defaults, **options})
-    rows = source._resumable(Attempt("dag", "task", run, -1, series))
+    return source._resumable(Attempt("dag", "task", run, -1, series))
+
+
+def load(*, table="items", transform=None, **options):
+    rows = resumable(**options)
     return ResilientPostgresHook("warehouse").upsert(table, rows, key=["id"], transform=transform)
 
 

@@ -121,11 +121,51 @@ def test_a_count_of_the_page_is_not_taken_for_the_total(api):
         page(1, nextPageToken="abc"),
         page(1, has_more=True),
         page(1, repository={"issues": {"pageInfo": {"hasNextPage": True}}}),
+        page(1, truncated=True),
+        page(1, isLast=False),
+        page(1, meta={"total_pages": 2}),
+        page(1, totalResults="2"),
+        page(1, total=2, limit=1),
+        page(1, page=1, pages=2),
+        Reply(json=page(1), headers={"X-Total-Count": "2"}),
+        Reply(json=page(1), headers={"X-WP-TotalPages": "2"}),
+        Reply(json=page(1), headers={"X-Next-Page": "2"}),
     ],
 )
 def test_a_next_page_with_no_paginator(api, reply):
     api.on("/items", reply)
     fails(UpstreamError, "points to a further page")
+
+
+def test_counts_that_fit_one_page_or_count_something_else_are_no_sign_of_more(api):
+    body = page(2, total=500, pages=9, meta={"total_pages": 1, "total_count": 2, "last": True})
+    api.on(
+        "/items", Reply(json=body, headers={"X-Total-Count": "2", "X-Next-Page": "", "X-Has-More": "false"})
+    )
+    assert list(source(records="data")) == items(2)
+
+
+def test_the_first_page_alone_is_read_on_request(api):
+    api.on("/items", page(1, next="?page=2", total_count=9))
+    assert list(source(records="data", paginator=NextUrl(has_more="`false`"))) == items(1)
+
+
+def test_no_content_with_a_next_link(api):
+    api.on("/items", Reply(204, headers={"Link": "<?page=2>; rel=next"}))
+    fails(UpstreamError, "and yet a next link", paginator=NextUrl())
+
+
+@pytest.mark.parametrize("last", [{"name": "no id"}, {"id": None}, {"id": ""}])
+def test_a_later_page_whose_last_record_lacks_the_id_to_go_on_from(api, last):
+    api.on("/items", page(2), {"data": [{"id": 2}, last]})
+    fails(ParseError, "Page 2 .* nothing at .* to go on from", paginator=Cursor("data[-1].id", param="after"))
+
+
+def test_errors_beside_partial_data_fail_a_read_that_says_nothing_of_them(api):
+    api.on("/items", page(1, errors=[{"message": "Timeout in one shard"}]))
+
+    fails(UpstreamError, "Timeout in one shard")
+    assert list(source(records="data", fail_when="`false`")) == items(1)
 
 
 def test_a_next_link_where_the_paginator_does_not_look(api):

@@ -1,4 +1,4 @@
-"""Under a real scheduler: a killed task resumes, a cleared one starts over, and Airflow's own API is paged."""
+"""Under a real scheduler: a killed task resumes, a cleared one starts over, and Airflow's API is paged."""
 
 import os
 import signal

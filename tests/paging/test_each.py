@@ -51,6 +51,11 @@ def test_an_item_that_would_name_another_resource_is_refused_before_any_request(
     assert not api.requests
 
 
+def test_an_item_that_lacks_a_field_is_not_asked_for_with_the_bare_placeholder(api):
+    with pytest.raises(ValidationError, match=r"Item 2 of each cannot fill \{day\}"):
+        list(source("stores/{id}", params={"q": "day eq {day}"}, each=[{"id": 1, "day": 5}, {"id": 2}]))
+
+
 @pytest.mark.parametrize(
     ("endpoint", "each"),
     [

@@ -32,9 +32,10 @@ def workers():
         Reset(),
         Reply(json=items(9), cut=20),
         Reply(429, headers={"Retry-After": "0"}),
+        Reply(202, json=[]),
         Raw(b'HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n[{"id": 1}, {"i'),
     ],
-    ids=["503", "reset", "cut", "429", "cut without a length"],
+    ids=["503", "reset", "cut", "429", "not ready", "cut without a length"],
 )
 def test_a_failing_page_is_retried_alone(api, method, fault):
     api.on("/items", items(1), fault, fault, items(2, 1), [])

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from airflow.sdk import DAG, task
@@ -103,3 +103,15 @@ repr(HttpSource("api", "a", records="data[].x", paginator=Cursor("data[-1].id", 
 print(sorted({"requests", "aiohttp", "jmespath", "tenacity", "psycopg"} & set(sys.modules)))"""
 
     assert subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()[-1] == "[]"
+
+
+def test_a_run_that_is_made_anew_does_not_resume_the_deleted_one(api, table, run_dag):
+    pages = by_cursor(items(4), 2)
+    api.on("/items", pages, 503, pages)
+    with DAG("made_anew") as dag:
+        upsert(source(policy=Policy(max_attempts=1), **PAGED), resume=True)
+    day = datetime(2026, 1, 1, tzinfo=timezone.utc)
+
+    states = [run_dag(dag, logical_date=day).state for _ in range(2)]
+
+    assert (states, asked(api, "cursor")) == (["failed", "success"], [None, "c2", None, "c2"])

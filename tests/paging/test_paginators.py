@@ -9,7 +9,7 @@ import pytest
 from airflow_resilience.errors import ConfigError
 from airflow_resilience.pagination import Cursor, NextUrl, Offset, PageNumber, Paginator
 from airflow_resilience.sources import HttpSource
-from airflow_resilience.testing import Reply
+from airflow_resilience.testing import Raw, Reply
 from tests.paging.apis import asked, by_cursor, by_offset, items, source
 
 
@@ -21,6 +21,31 @@ def test_link_header_is_followed_through_relative_links_and_an_empty_page(api):
 
     assert list(source("v1/items", params={"q": "x"}, paginator=NextUrl())) == items(3)
     assert [request.target for request in api.requests] == ["/v1/items?q=x", "/v1/more?ids=1,2;3", "/end"]
+
+
+def test_several_link_headers_count_as_one_and_keep_their_utf8(api):
+    links = "Link: </a>; rel=prev\r\nLink: </more?city=Pará à>; rel=next\r\nLink: </z>; rel=last"
+    api.on("/items", Raw(f"HTTP/1.1 200 OK\r\n{links}\r\nConnection: close\r\n\r\n[]".encode()))
+    api.on("/more", items(1))
+
+    assert list(source(paginator=NextUrl())) == items(1)
+    assert asked(api, "city") == [None, "Pará à"]
+
+
+@pytest.mark.parametrize(("anchor", "pages"), [("", 2), ("/items", 2), ("#row", 1), ("/others", 1)])
+def test_a_link_counts_where_its_anchor_is_the_page_itself(api, anchor, pages):
+    api.on("/items", Reply(json=items(1), headers={"Link": f'</more>; rel=next; anchor="{anchor}"'}))
+    api.on("/more", items(2, 1))
+
+    assert list(source(paginator=NextUrl())) == items(pages)
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_a_page_that_is_declared_to_be_latin_1(api, encoding):
+    declared = {"Content-Type": "application/json; charset=ISO-8859-1"}
+    api.on("/items", Reply(body='[{"city": "São Luís"}]'.encode(encoding), headers=declared))
+
+    assert list(source()) == [{"city": "São Luís"}]
 
 
 def test_a_relative_link_starts_from_where_a_redirect_led(api):
@@ -202,6 +227,8 @@ def test_parameters_are_spelled_as_apis_expect(api):
         (lambda: list(source(records="data[")), "records"),
         (lambda: list(source(paginator=Offset(has_more="has-more"))), "has_more"),
         (lambda: list(source(params={"filter": {"a": 1}})), "params"),
+        (lambda: list(source(params={"id": []})), "params"),
+        (lambda: list(source(fail_when="ok == false")), "fail_when"),
         (lambda: list(source(params="a=1")), "params"),
         (lambda: list(source(method="POST", json={"a": object()})), "json"),
         (lambda: list(source(method="POST", json=[], paginator=Offset(in_body=True))), "json"),

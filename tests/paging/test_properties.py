@@ -90,9 +90,52 @@ def test_jmespath_takes_a_decimal_for_a_number(path, expected):
     assert repr(found) == repr(expected)
 
 
-@given(VALUES, st.sampled_from(["@", "a", "a.a", "aa.a.a"]))
+@given(VALUES, st.sampled_from(["@", "a", "a.a", "aa.a.a", 'a."é"', '"a"." "', '"a.a"', r'a."\n"']))
 def test_plain_paths_agree_with_the_library(value, path):
     assert JsonPath(path, "path").search({"a": value}) == jmespath.search(path, {"a": value})
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [("ok == false", "`false`"), ("a[?ok != True]", "`true`"), ('state == "failed"', "'failed'")],
+)
+def test_a_key_where_a_value_was_meant_is_refused(path, advice):
+    with pytest.raises(ConfigError, match=f"Write {advice} for the value"):
+        JsonPath(path, "fail_when").checked()
+
+
+@pytest.mark.parametrize("path", ['a == @."b c"', '"b c" == a', "missing == null", "zero", "a == a"])
+def test_keys_may_still_be_compared_and_zero_is_true(path):
+    assert JsonPath(path, "until").holds({"a": 1, "b c": 1, "zero": 0})
+
+
+WHOLE_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-1, 2) | st.text("ab", max_size=1),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=8,
+)
+
+
+@given(WHOLE_VALUES, WHOLE_VALUES)
+def test_expressions_mean_what_they_mean_to_the_library(left, right):
+    document = {"a": left, "b": right}
+    for path in (
+        "a == b",
+        "a != `1`",
+        "a[?@ == `true`]",
+        "a[].b",
+        "a.*",
+        "!a || b",
+        "type(a)",
+        "to_string(a)",
+    ):
+        assert repr(JsonPath(path, "path").search(document)) == repr(jmespath.search(path, document))
+    assert JsonPath("a", "path").holds(document) is jmespath.search("!!a", document)
+
+
+@pytest.mark.parametrize(("number", "flag"), [("1.0", "true"), ("0.0", "false")])
+def test_a_fraction_equals_no_flag(number, flag):
+    assert JsonPath(f"a == `{flag}`", "path").search({"a": Decimal(number)}) is False
 
 
 @given(

@@ -11,10 +11,11 @@ import pytest
 from airflow_resilience.auth import ApiKeyAuth
 from airflow_resilience.demo._process import wait_until
 from airflow_resilience.errors import ConfigError, StorageError, UpstreamError, ValidationError
+from airflow_resilience.hooks.postgres import ResilientPostgresHook
 from airflow_resilience.pagination import NextUrl, Offset
 from airflow_resilience.testing import Hang, Reply
 from tests.paging.apis import asked, by_cursor, by_offset, items
-from tests.paging.resumed_load import TABLE, load
+from tests.paging.resumed_load import TABLE, load, resumable
 from tests.support.docs import ROOT
 
 
@@ -171,10 +172,23 @@ def test_each_goes_on_in_every_half_read_item(api, db):
     assert db.rows("SELECT id, store FROM items ORDER BY id") == [
         (store * 10 + n, store) for store in range(8) for n in range(4)
     ]
-    assert kept == 19
-    assert (
-        32 - kept <= len(api.requests) - before <= 32 - kept + 2
-    )  # Two requests of the first try may arrive late.
+    assert kept == 20  # Stores 0 to 2 whole, and the turns of stores 3 to 5 up to the failure.
+    assert 12 <= len(api.requests) - before <= 14  # Two requests of the first try may arrive late.
+
+
+def test_a_resumed_swap_is_as_old_as_its_first_page(api, db, events):
+    def swap(rows):
+        ResilientPostgresHook(db.conn_id).swap_partition("items", rows, partition={}, marker_table="markers")
+
+    api.on("/items", failing_once_at("cursor=c2", by_cursor(items(4), 2)))
+    with pytest.raises(UpstreamError, match="503"):
+        swap(resumable())
+    newer = [{"id": 0, "name": "newer"}]
+    swap(newer)
+
+    swap(resumable())
+
+    assert (loaded(db), len(events.named("load_superseded"))) == (newer, 1)
 
 
 def test_only_abandoned_checkpoints_are_cleared_away(api, db, half_read):
@@ -273,8 +287,13 @@ def test_checkpoints_live_beside_the_target_and_need_only_dml_once_they_exist(ap
 
 def test_a_version_1_checkpoint_is_resumed(api, db):
     db.execute((ROOT / "tests/formats/checkpoint_v1.sql").read_text())
-    api.on("/items", by_cursor(items(6), 2))
+    api.on("/items", 503, by_cursor(items(6), 2))
+    interrupted(run="other")  # For the source's fingerprint, which covers the server's port.
+    db.execute(
+        "UPDATE resilience_reads_v1 SET touched_at = now(),"
+        " fingerprint = (SELECT fingerprint FROM resilience_reads_v1 WHERE task LIKE '%other%')"
+    )
 
     load()
 
-    assert (loaded(db), asked(api, "cursor")) == (items(6), ["c4"])
+    assert (loaded(db), asked(api, "cursor")) == (items(6), [None, "c4"])

@@ -16,7 +16,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 
 
 def expand(patterns: Iterable[Path]) -> list[Path]:
-    """Each matching file once, however many links lead to it. A path is anything with ``pathlib``'s methods."""
+    """Each matching file once, however many links lead to it. An object store's path will do too."""
     found: dict[str, Path] = {}
     for pattern in patterns:
         for path in _matching(pattern):

@@ -135,7 +135,7 @@ class Checkpoint:
         return kept
 
     def pages(self, count: int) -> Iterator[bytes]:
-        """The records of the first pages. They are as old as the try that fetched them, which a swap must know."""
+        """The records of the first pages. The load is then as old as the try that fetched them."""
         self._backdate(self._started_at)
         for start in range(0, count, _PAGES_AT_ONCE):
             yield from self._between(start, min(start + _PAGES_AT_ONCE, count))

@@ -34,7 +34,7 @@ class Answer:
     content: bytes
 
     def header(self, name: str) -> str | None:
-        """HTTP clients read a header's bytes as Latin-1, whereas servers write a link or a cursor in UTF-8."""
+        """HTTP clients read a header's bytes as Latin-1, but servers write a link or a cursor in UTF-8."""
         value = self.headers.get(name)
         with suppress(UnicodeError):
             return value and value.encode("latin-1").decode()
