@@ -11,6 +11,7 @@ from typing import NamedTuple
 from airflow_resilience.audit._code import Definition
 from airflow_resilience.audit._source import SourceFile, keyword, literal, name_of, string_of
 
+_CLOCKS = ("datetime", "date", "pendulum", "arrow", "pandas", "airflow", "timezone")
 _DAYS = ("today", "yesterday", "tomorrow")
 _TO_A_PERIOD = (
     "date",
@@ -46,6 +47,7 @@ _STAMP = re.compile(
     re.IGNORECASE,
 )
 _FILTER_TEXT = re.compile(r"\bwhere\b.*\{\}|[?&]\w*(since|until|after|before|from|date)=\{\}", re.I | re.S)
+_NEW_ROW = re.compile(r"\s*insert\b.*\bvalues\b", re.I | re.S)
 _TIME_OF_DAY = re.compile(r"%[HIMSTXcfs]|HH|mm")
 
 
@@ -63,14 +65,17 @@ class _Value(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def picks(file: SourceFile) -> list[Pick]:
-    return [Pick(call, use) for call in file.calls if _reads_clock(call) for use in _uses(file, call)]
+    return [Pick(call, use) for call in file.calls if _reads_clock(file, call) for use in _uses(file, call)]
 
 
-def _reads_clock(call: ast.Call) -> bool:
+def _reads_clock(file: SourceFile, call: ast.Call) -> bool:
     owner = name_of(call.func.value) if isinstance(call.func, ast.Attribute) else ""
     if owner == "time":
         return name_of(call) == "time" or (name_of(call) == "strftime" and len(call.args) == 1)
-    return name_of(call) in ("now", "utcnow", *_DAYS) and owner != "self"
+    if name_of(call) not in ("now", "utcnow", *_DAYS):
+        return False
+    # A function of the user's may have such a name and still take its day from the run.
+    return owner in _CLOCKS or file.package_of(call.func) in _CLOCKS
 
 
 def _uses(file: SourceFile, clock: ast.Call) -> Iterator[ast.AST]:
@@ -122,7 +127,8 @@ def _after(parent: ast.AST, value: _Value) -> bool | None:
     if isinstance(parent, ast.FormattedValue):
         return value.is_period or _is_date_format(string_of(parent.format_spec))
     if isinstance(parent, ast.JoinedStr | ast.BinOp):
-        return value.is_period or bool(_FILTER_TEXT.search(string_of(parent) or ""))
+        text = string_of(parent) or ""
+        return True if _FILTER_TEXT.search(text) else None if _NEW_ROW.match(text) else value.is_period
     passes = isinstance(parent, ast.Tuple | ast.List | ast.BoolOp | ast.IfExp | ast.Subscript | ast.ListComp)
     return value.is_period if passes else None
 

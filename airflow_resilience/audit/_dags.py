@@ -69,6 +69,11 @@ class DagView:
             name_of(node) in _ASSET and node.lineno == self.place.line for node in _constructions(file)
         )
 
+    @property
+    def is_only_a_sketch(self) -> bool:
+        """All its tasks are empty ones, which neither fail nor hang."""
+        return bool(self.dag.tasks) and all(task.inherits_from_empty_operator for task in self.dag.tasks)
+
     def states(self, argument: str) -> bool:
         """Whether an argument is written out. Where the source leaves doubt, it is taken to be."""
         nodes = [node for file in self.files for node in file.nodes]

@@ -64,6 +64,16 @@ class SourceFile:
             ):
                 yield Text(value, self.place(node))
 
+    def package_of(self, node: ast.AST) -> str | None:
+        """The top-level package from which the ``a`` of ``a.b.c`` is imported."""
+        while isinstance(node, ast.Attribute):
+            node = node.value
+        for each in self.nodes:
+            for alias in each.names if isinstance(each, ast.Import | ast.ImportFrom) else ():
+                if (alias.asname or alias.name.partition(".")[0]) == name_of(node):
+                    return (getattr(each, "module", None) or alias.name).partition(".")[0]
+        return None
+
     def imported_paths(self) -> Iterator[str]:
         for node in self.nodes:
             if isinstance(node, ast.Import):

@@ -46,6 +46,8 @@ def test_someone_is_told_of_a_failure(dags):
             Bash(task_id="t", bash_command="true", email="a@example.com", email_on_failure=False)
         with DAG("mails"):
             Bash(task_id="t", bash_command="true", email="a@example.com")
+        with DAG("cannot_fail"):
+            EmptyOperator(task_id="t")
         one("dag_callback", {"on_failure_callback": print})
         one("default_args", {"default_args": {"on_failure_callback": print}})
         one("task_callback", on_failure_callback=[print])
@@ -139,11 +141,7 @@ def test_an_asset_triggered_run_has_no_date(dags):
             def careful(rows, logical_date=None, dag_run=None):
                 return rows["ds"], logical_date or dag_run.run_after
 
-            @task
-            def mapped(ds):
-                return ds
-
-            parameter(), careful({}), mapped.expand(ds=["a"])
+            parameter(), careful({}), parameter.override(task_id="given")(ds="a")
 
         with DAG("timed", schedule="@daily"):
             Bash(task_id="template", bash_command="{{ ds }}")

@@ -38,6 +38,8 @@ def test_a_dag_needs_a_timeout_unless_it_cannot_have_one(dags):
         """
         with DAG("without"): ...  # <- run-timeout
         with DAG("with", dagrun_timeout=HOUR): ...
+        with DAG("cannot_hang"):
+            EmptyOperator(task_id="t")
 
         @dag  # <- run-timeout
         def decorated(): ...

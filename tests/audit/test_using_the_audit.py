@@ -100,7 +100,7 @@ def test_a_waiver_covers_its_rule_on_its_target_only(dags):
         with DAG("d", on_failure_callback=print):  # <- run-timeout
             waive("task-timeout", on=Bash(task_id="one", bash_command="x"), reason="bounded by the script")
             waive("catchup", on=Bash(task_id="two", bash_command="x"), reason="x")  # <- task-timeout
-            waive("task-timeout", on=task(print).expand(end=["a"]), reason="it only prints")
+            waive("task-timeout", on=task(lambda n: n, task_id="same").expand(n=[1]), reason="instant")
             with TaskGroup("group") as group:
                 with TaskGroup("inner"):
                     Bash(task_id="three", bash_command="x")

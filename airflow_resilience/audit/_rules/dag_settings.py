@@ -24,9 +24,10 @@ def catchup(dag: DagView) -> Iterator[Hit]:
 
 
 def alerts(dag: DagView) -> Iterator[Hit]:
-    if not (
+    is_told = (
         dag.dag.on_failure_callback or getattr(dag.dag, "deadline", None) or any(map(_alerts, dag.tasks))
-    ):
+    )
+    if not is_told and not dag.is_only_a_sketch:
         yield Hit("It has no failure callback, notifier or email, so nobody is told when it fails.")
 
 

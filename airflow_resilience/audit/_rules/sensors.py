@@ -35,7 +35,8 @@ def is_sensor(task: TaskView) -> bool:
 
 
 def holds_slot(task: TaskView) -> bool:
-    if task.value("mode") == "reschedule" or task.value("start_from_trigger") is True:
+    # No mode is the default of this provider's sensors, which then reschedule or defer.
+    if task.value("mode") in ("reschedule", None) or task.value("start_from_trigger") is True:
         return False
     if (deferrable := task.value("deferrable")) is not None:
         return not deferrable

@@ -24,7 +24,7 @@ def task_timeout(dag: DagView) -> Iterator[Hit]:
 
 
 def run_timeout(dag: DagView) -> Iterator[Hit]:
-    if dag.dag.dagrun_timeout is None and not dag.is_an_asset:
+    if dag.dag.dagrun_timeout is None and not dag.is_an_asset and not dag.is_only_a_sketch:
         yield Hit("It has no dagrun_timeout, so a stuck run never ends and may keep later ones waiting.")
 
 
