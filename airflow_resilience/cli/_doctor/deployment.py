@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from airflow.configuration import conf  # Not the SDK's, which gives a placeholder for a missing Fernet key.
 from airflow.jobs.job import Job
 from airflow.models.connection import Connection
 from sqlalchemy import and_, or_, select
 
 from airflow_resilience._airflow import settings
-from airflow_resilience._airflow.compat import conf
 from airflow_resilience.cli._doctor.result import Result
 from airflow_resilience.cli._metadata import metadata
 from airflow_resilience.cli._report import counted
 
 _NAMED = 5
-_FIX_KEY = "Set [core] fernet_key, then run 'airflow rotate-fernet-key' to encrypt what is stored."
+_FIX_KEY = "Set [core] fernet_key, the same for every Airflow component."
+# 'airflow rotate-fernet-key' would not help: it skips what is not encrypted yet.
+_FIX_CLEAR = "With [core] fernet_key set, delete each of them and add it again."
 
 
 def triggerer() -> Iterator[Result]:
@@ -60,7 +62,7 @@ def _stored_connections() -> Iterator[Result]:
         names = ", ".join(exposed[:_NAMED]) + (", ..." if len(exposed) > _NAMED else "")
         number = counted(len(exposed), "Connection")
         message = f"The metadata database holds the password or extras of {number} in clear: {names}."
-        yield Result("problem", message, _FIX_KEY)
+        yield Result("problem", message, _FIX_CLEAR)
     elif not conf.get("core", "fernet_key", fallback=None):
         yield Result(
             "warning", "There is no Fernet key, so a Connection that is saved is not encrypted.", _FIX_KEY
