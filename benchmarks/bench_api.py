@@ -1,7 +1,6 @@
 """From a paged API into a table, against dlt's REST source; and peak memory at ten times the size."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,8 @@ from airflow_resilience.hooks.postgres import ResilientPostgresHook
 from airflow_resilience.pagination import NextUrl
 from airflow_resilience.sources import HttpSource
 from benchmarks.measure import interleaved, table
-from benchmarks.orders_api import order
+from benchmarks.orders_api import TABLE, order
+from benchmarks.peak import peak_mib, peak_of
 
 ROWS = 50_000
 PAGE_SIZES = (1000, 100)
@@ -26,9 +26,6 @@ MOST_GROWTH = 1.1
 
 OURS, RESUMABLE = "HttpSource into upsert", "the same with resume=True"
 MERGE, APPEND = "dlt merge", "dlt append, CSV loader (no upsert)"
-TABLE = """
-CREATE TABLE orders (id bigint PRIMARY KEY, customer text, city text, quantity int, amount numeric(12, 2),
-                     paid boolean, placed_at timestamptz, note text)"""
 
 
 def ours(rows, size, resume=False):
@@ -102,17 +99,9 @@ def memory(database):
     peaks = {}
     for rows in (MEMORY_ROWS, 10 * MEMORY_ROWS):
         reset(database)
-        output = subprocess.check_output([sys.executable, "-m", __spec__.name, str(rows)], text=True)
-        peaks[rows] = float(output.splitlines()[-1])
+        peaks[rows] = peak_of(__spec__.name, rows)
     table(("rows", "peak resident MiB"), [(f"{rows:,}", f"{peak:.0f}") for rows, peak in peaks.items()])
     return peaks[10 * MEMORY_ROWS] / peaks[MEMORY_ROWS]
-
-
-def peak_mib():
-    if sys.platform == "linux":  # ru_maxrss would start from the parent's peak.
-        with open("/proc/self/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 2**10
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 @contextmanager

@@ -5,6 +5,10 @@ from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+TABLE = """
+CREATE TABLE orders (id bigint PRIMARY KEY, customer text, city text, quantity int, amount numeric(12, 2),
+                     paid boolean, placed_at timestamptz, note text)"""
+
 
 def order(number):
     """All but the id repeats every 1,000 rows."""

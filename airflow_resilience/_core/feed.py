@@ -6,12 +6,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 Row = Mapping[str, Any]
 
 _ESCAPED = {"\\\\": "\\", "\\t": "\t", "\\n": "\n", "\\r": "\r"}
 _ESCAPE = re.compile(r"\\.")
+_DIGITS = bytes.maketrans(b"012345678", b"999999999")
+_SHAPES = bytes.maketrans(b"012345678\n", b"999999999\t")
+
+
+def shapes_of(cells: Iterable[str]) -> set[str]:
+    """A cell's *shape* has a 9 for each digit. A column has few, which spares a look at each of its cells."""
+    shapes = {cell.encode(errors="replace").translate(_DIGITS) for cell in cells}
+    return {shape.decode() for shape in shapes}
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,15 @@ class RowBlock:
             cells = line.split("\t")
             yield dict(zip(self.fields, map(self.value, cells) if "\\" in line else cells, strict=True))
 
+    def shapes(self, place: int) -> list[str]:
+        """The shapes of a field's cells, NULL aside."""
+        distinct = set(self._shapes[place : -1 : len(self.fields)])
+        return [shape.decode() for shape in distinct if shape != b"\\N"]
+
+    @cached_property
+    def _shapes(self) -> list[bytes]:
+        return self.text.encode().translate(_SHAPES).split(b"\t")
+
     @staticmethod
     def value(cell: str) -> str | None:
         """What one cell of the text stands for."""
@@ -70,7 +88,7 @@ class Destination:
     table: str
     #: Each column's base type as ``pg_type.typname`` (``int4``, ``numeric``, ``_text``), domains resolved.
     column_types: Mapping[str, str] = field(default_factory=dict)
-    #: Source field to target column, for each plain field that ``columns=`` picks; ``None`` if all go by name.
+    #: The column of each plain field that ``columns=`` picks; ``None`` if all go by name.
     field_columns: Mapping[str, str] | None = None
     #: Whether Python must see each row, for a ``transform=`` or for paths in ``columns=``.
     reshaped: bool = False

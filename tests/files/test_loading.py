@@ -240,3 +240,12 @@ def test_the_manuals_examples(db, sales, tmp_path, monkeypatch, api):
         (3, "Natal", None, None, None),
     ]
     assert (tmp_path / "out/_SUCCESS").exists()
+
+
+@pytest.mark.parametrize("cell", ["1.501", "1e-3"])
+def test_a_clean_file_is_not_rounded_into_its_column(db, hook, source, cell):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, price numeric(6, 2))")
+    with pytest.raises(ValidationError, match=r"line 3.*more decimal places"):
+        hook.upsert("t", source(f"id,price\n1,1.500\n2,{cell}\n", decimal="."), key=["id"])
+    hook.upsert("t", source("id,price\n1,1.500\n", decimal="."), key=["id"])
+    assert db.rows("TABLE t") == [(1, Decimal("1.50"))]

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from airflow_resilience._core.feed import BadRow, Destination
 from airflow_resilience._core.files import archives, csv_layout, csv_regular
+from airflow_resilience._core.files.columns import Columns
 from airflow_resilience._core.files.csv_records import Dialect, Scanner
 from airflow_resilience._core.files.options import Options
 from airflow_resilience._core.files.reader import read_file
@@ -145,6 +146,39 @@ def test_the_quick_way_agrees_with_the_careful_one():
             assert (quick[0], list(quick[1])) == (careful, [record.line for record in records]), text
             taken += 1
     assert taken > 300
+
+
+def test_a_column_rewritten_at_once_agrees_with_one_read_cell_by_cell():
+    chance = random.Random(3)
+    spellings = {
+        "numeric": ["#.###,##", "##,#", "#,###.#", "-#.###", "#,###", "###", ""],
+        "int4": ["#.###", "-##,###", "#", "#,0", ""],
+        "date": ["##/0#/20##", "0#.1#.20##", "1#/0#/2026 00:00", ""],
+        "timestamp": ["1#/0#/20## 1#:##", "0#-0#-20## 0#:##:##", "2#/0#/2026", ""],
+    }
+    at_once, taken = Columns.all_at_once, []
+
+    def watched(*arguments):
+        taken.append(at_once(*arguments))
+        return taken[-1]
+
+    def outcome(way, content, **options):
+        with patch.object(Columns, "all_at_once", way):
+            try:
+                return read(content, chunk_size=32, delimiter=";", **options)
+            except ParseError as error:
+                return error.message
+
+    for _ in range(600):
+        kind = chance.choice(list(spellings))
+        cells = chance.choices(chance.sample(spellings[kind], 2), k=8)
+        text = "".join(chance.choice("001239") if sign == "#" else sign for sign in "\n1;".join(cells))
+        told = chance.choice(
+            [{}, {"decimal": ",", "date_order": "DMY"}, {"decimal": ".", "date_order": "MDY"}]
+        )
+        content, options = f"n;v\n1;{text}\n".encode(), {"types": {"n": "text", "v": kind}, **told}
+        assert outcome(watched, content, **options) == outcome(lambda *_: None, content, **options)
+    assert sum(map(bool, taken)) > 200
 
 
 TABLE = (

@@ -6,7 +6,7 @@ contradicts an earlier one fails the whole file, since it casts doubt on those a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -77,10 +77,15 @@ class Columns:
         self._nulls = frozenset({"", *(null.strip() for null in options.null_values)})
         self._surveyed = False
 
-    def are_plain(self, field: str, shapes: Iterable[bytes]) -> bool:
+    def are_plain(self, field: str, shapes: Iterable[str]) -> bool:
         """Whether cells of these shapes can go to the server as they are, and tell nothing new."""
         column = self._columns[field]
         return all(map(column.notation.plain(column.convention).fullmatch, shapes))
+
+    def all_at_once(self, field: str, cells: Sequence[str], shapes: Collection[str]) -> list[str] | None:
+        """The quick way for a column of COPY text, once its convention is known."""
+        column = self._columns[field]
+        return column.notation.all_at_once(cells, shapes, column.convention) if column.convention else None
 
     def read(self, cells: Cells) -> dict[str, str | Unreadable | None]:
         """The value of each cell, or why it has none."""

@@ -121,16 +121,17 @@ def _matches(record: Record, wanted: Names) -> int:
 
 
 def _is_wider(record: Record, above: Sequence[Record]) -> bool:
-    return all(len(title.filled) < len(record.filled) for title in above)
+    width = len(record.filled)
+    return all(len(title.filled) < width for title in above)
 
 
 def _looks_like_header(guess: _Guess, above: Sequence[Record], set_apart: bool) -> bool:
     """With no names to go by, only what cannot be a header or a row is taken for a title."""
     header = guess.first
-    lone_cells = all(len(title.filled) == 1 and _indent(title) <= _indent(header) for title in above)
+    lone_cells = (len(title.filled) == 1 and _indent(title) <= _indent(header) for title in above)
     return (
         _is_wider(header, above)
-        and (lone_cells or set_apart)
+        and (set_apart or all(lone_cells))
         and not any(map(_FIGURE.fullmatch, header.filled))
         and _is_regular(header, guess.rows)
     )

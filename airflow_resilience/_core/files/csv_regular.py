@@ -16,6 +16,8 @@ NULL = "\\N"
 
 _NO_SEPARATORS = bytes(set(range(256)) - set(b"\t\n"))
 _QUOTE_INSIDE_CELL = re.compile(r"\x00(?:[^\t\n\x00]|(?<=[^\t\n\x00]\x00))")
+_BEFORE_EMPTY_CELL = re.compile(r"\t(?=[\t\n])")
+_BEFORE_EMPTY_FIRST_CELL = re.compile(r"\n(?=\t)")
 _BLANK_ROW = re.compile(r"\n(?:[ \t]|\\N)*\n")
 
 
@@ -40,8 +42,9 @@ def rewrite(text: str, dialect: Dialect, width: int, line: int) -> tuple[str, Se
         return None
     rows, inside = _with_nulls(outside), "\0".join(parts[1::2])
     if dialect.quote and len(parts) > 1:
-        doubled = f"\0{dialect.quote}\0"
-        parts[::2] = rows.replace("\0\0", doubled).replace("\0\0", doubled).split("\0")
+        first, *between, last = rows.split("\0")
+        # Where nothing stands between two quotes, they are a doubled one.
+        parts[::2] = [first, *[part or dialect.quote for part in between], last]
         parts[1::2] = _escape_breaks(inside).split("\0")
         rows = "".join(parts)
     if _BLANK_ROW.search("\n" + rows) or _has_longer_row(rows, dialect.max_cell_size):
@@ -67,11 +70,7 @@ def _with_tabs(text: str, delimiter: str) -> str:
 
 
 def _with_nulls(text: str) -> str:
-    # Matches cannot overlap, so one pass fills every other cell of a run of empty ones.
-    filled = text.replace("\t\t", "\t\\N\t")
-    if len(filled) != len(text):
-        filled = filled.replace("\t\t", "\t\\N\t")
-    filled = filled.replace("\t\n", "\t\\N\n").replace("\n\t", "\n\\N\t")
+    filled = _BEFORE_EMPTY_FIRST_CELL.sub(r"\n\\N", _BEFORE_EMPTY_CELL.sub(r"\t\\N", text))
     return NULL + filled if filled.startswith("\t") else filled
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from decimal import Decimal
 from itertools import compress, groupby
 from typing import Any
@@ -18,7 +19,6 @@ from airflow_resilience._core.files.numbers import Numbers
 from airflow_resilience._core.files.options import Options
 from airflow_resilience._core.files.target import Target, bad_cell
 
-_SHAPES = bytes.maketrans(b"123456789\n", b"000000000\t")
 _UNNAMED = "stands under no name (give your own names with header=[...] and skip_lines=)"
 
 #: The first fault of each bad row, by its place in the block: the cell's place, and the fault.
@@ -42,19 +42,22 @@ class Values:
         self._nulls = {escape(null) for null in options.null_values} | ({""} if layout.quotes_all else set())
         self._notations = target.notations(fields, options)
         self._typed = [place for place, field in enumerate(fields) if field in self._notations]
+        self._documents = frozenset(field for field in fields if target.types.get(field) in ("json", "jsonb"))
         commas = layout.dialect.delimiter == "," and len(fields) > 1
         self._columns = Columns(origin, self._notations, options, self._survey, point_is_usual=commas)
 
     def of(self, block: RowBlock) -> Iterator[Row | BadRow | RowBlock]:
         unclear = self._unclear(block)
         if not unclear and all(self._kept) and not self._may_hold_nulls(block):
-            yield from [block] if self._target.direct else self._for_python(block, {})
+            yield from self._given_out(block, {})
             return
         written = _columns(block)
         columns = [self._with_nulls(column) for column in written]
         faults = {} if self._target.picks else self._unnamed(columns)
         for place in unclear:
-            columns[place] = self._read(place, columns[place], block.lines, faults)
+            columns[place] = self._columns.all_at_once(
+                self._fields[place], columns[place], block.shapes(place)
+            ) or self._read(place, columns[place], block.lines, faults)
         fields = tuple(compress(self._fields, self._kept))
         rows = list(map("\t".join, zip(*compress(columns, self._kept), strict=True)))
         for bad, places in groupby(range(len(block)), faults.__contains__):
@@ -64,20 +67,19 @@ class Values:
             run = list(places)
             part = slice(run[0], run[-1] + 1)
             read = RowBlock(fields, "\n".join(rows[part]) + "\n", block.origin, block.lines[part])
-            if self._target.direct:
-                yield read
-            else:
-                yield from self._for_python(read, {place: written[place][part] for place in unclear})
+            yield from self._given_out(read, {place: written[place][part] for place in unclear})
+
+    def _given_out(self, block: RowBlock, written: dict[int, list[str]]) -> Iterable[Row | RowBlock]:
+        if not self._target.direct:
+            return self._for_python(block, written)
+        return [replace(block, json_fields=self._documents) if self._documents else block]
 
     def _unclear(self, block: RowBlock) -> list[int]:
         """The places of the typed columns whose cells need reading."""
-        if not self._typed:
-            return []
-        shapes, width = block.text.encode().translate(_SHAPES).split(b"\t")[:-1], len(self._fields)
         return [
             place
             for place in self._typed
-            if not self._columns.are_plain(self._fields[place], set(shapes[place::width]) - {b"\\N"})
+            if not self._columns.are_plain(self._fields[place], block.shapes(place))
         ]
 
     def _may_hold_nulls(self, block: RowBlock) -> bool:

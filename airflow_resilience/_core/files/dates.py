@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
+from functools import lru_cache
 
+from airflow_resilience._core.files.csv_regular import NULL
 from airflow_resilience._core.files.faults import Unreadable, Unsettled
 from airflow_resilience._core.files.notation import Notation
 
@@ -38,12 +41,15 @@ _MOMENT = re.compile(
     r" ?(?P<zone>z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2}){0,2}|[a-z_]+(?:/[a-z_-]+){1,2})?)?"
 )
 _UTC = re.compile(r"z|utc|gmt|[-+][0:]+")
-_CLOCK = rb"[ T]00:00(?::00(?:\.0+)?)?"
+_CLOCK = r"[ T]99:99(?::99(?:\.9+)?)?"
 _PLAIN = {
-    "date": rb"0000-00-00",
-    "timestamp": rb"0000-00-00(?:" + _CLOCK + rb"Z?)?",
-    "timestamptz": rb"0000-00-00(?:" + _CLOCK + rb"(?:Z|[-+]00(?::?00)?)?)?",
+    "date": "9999-99-99",
+    "timestamp": f"9999-99-99(?:{_CLOCK}Z?)?",
+    "timestamptz": f"9999-99-99(?:{_CLOCK}(?:Z|[-+]99(?::?99)?)?)?",
 }
+_PADDED = re.compile(r"99[-/.]99[-/.]9999( 99:99(:99)?)?")
+_DAY_WIDTH = len("99/99/9999")
+_ORDERS = ("DMY", "MDY", "YMD")
 _FIRST_SHORT_YEAR = 1969  # POSIX's rule
 _NO_DATE = "is not a date"
 
@@ -52,22 +58,35 @@ TYPES = frozenset(_PLAIN)
 
 class Dates(Notation):
     option = "date_order"
-    conventions = ("DMY", "MDY", "YMD")
+    conventions = _ORDERS
 
     def __init__(self, type_name: str, *, order_given: bool) -> None:
         self._type, self._order_given = type_name, order_given
 
-    def plain(self, convention: str | None) -> re.Pattern[bytes]:
+    def plain(self, convention: str | None) -> re.Pattern[str]:
         return re.compile(_PLAIN[self._type])
+
+    def all_at_once(self, cells: Sequence[str], shapes: Collection[str], convention: str) -> list[str] | None:
+        shape = _PADDED.fullmatch(next(iter(shapes))) if len(shapes) == 1 else None
+        if shape is None or (shape[1] and self._type == "date"):
+            return None
+        days = {NULL: NULL}
+        for day in {cell[:_DAY_WIDTH] for cell in cells} - {NULL}:
+            if convention not in (readings := _days((day[:2], day[3:5], day[6:]))):
+                return None
+            days[day] = readings[convention]
+        seconds = ":00" if shape[1] and not shape[2] else ""
+        return [
+            NULL if cell == NULL else days[cell[:_DAY_WIDTH]] + cell[_DAY_WIDTH:] + seconds for cell in cells
+        ]
 
     def readings(self, cell: str) -> dict[str, str]:
         if (cell := cell.lower()) in ("infinity", "-infinity"):
             return dict.fromkeys(self.conventions, cell)
         if len(cell) > 100 or not (moment := _MOMENT.fullmatch(cell)):
             raise Unreadable(_NO_DATE)
-        parts = [part for part in moment.groups()[:6] if part]
-        days = {order: day for order in self.conventions if (day := _day(parts, order))}
-        if not days:
+        parts = tuple(filter(None, moment.groups()[:6]))
+        if not (days := _days(parts)):
             raise Unreadable(_NO_DATE)
         if not self._order_given and not any(map(_is_full_year, parts)):
             choices = " or ".join(f"date_order={order!r}" for order in days)
@@ -100,7 +119,12 @@ def _is_full_year(part: str) -> bool:
     return len(part) == 4 and part.isdigit()
 
 
-def _day(parts: list[str], order: str) -> str | None:
+@lru_cache(maxsize=4096)
+def _days(parts: tuple[str, ...]) -> Mapping[str, str]:
+    return {order: day for order in _ORDERS if (day := _day(parts, order))}
+
+
+def _day(parts: Sequence[str], order: str) -> str | None:
     """A leading year or a month's name leaves one reading, whatever the column's order."""
     if _is_full_year(parts[0]):
         order = "YMD"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
+from operator import itemgetter
 
-from airflow_resilience._core.feed import BadRow, Row
+from airflow_resilience._core.feed import BadRow, Row, shapes_of
 from airflow_resilience._core.files.columns import Cells, Columns
 from airflow_resilience._core.files.faults import Unreadable, at
 from airflow_resilience._core.files.json_records import Record
@@ -44,7 +44,7 @@ class _Fitted:
                 yield from (self._row(item, values) if isinstance(item, Record) else item for item in batch)
 
     def _row(self, record: Record, values: dict[str, dict[str, str | Unreadable | None]]) -> Row | BadRow:
-        row = dict(record.fields)
+        row = dict(record.fields) if values else record.fields
         for field, column in values.items():
             if isinstance(cell := row.get(field), str):
                 if isinstance(value := column[cell], Unreadable):
@@ -74,14 +74,15 @@ class _Fitted:
             return BadRow(f"{at(self._origin, record.line)}: two keys name one column", record.fields)
         return record._replace(fields=dict(zip(names, record.fields.values(), strict=True)))
 
-    def _texts(self, batch: Iterable[Record | BadRow]) -> list[Cells]:
-        texts: dict[str, dict[str, int]] = defaultdict(dict)
-        for record in batch:
-            if isinstance(record, Record):
-                for field in self._typed:
-                    if isinstance(cell := record.fields.get(field), str):
-                        texts[field].setdefault(cell, record.line)
-        return [Cells(field, lines) for field, lines in texts.items()]
+    def _texts(self, batch: Sequence[Record | BadRow]) -> list[Cells]:
+        """The strings of each typed column in which any needs reading."""
+        last_first = [(item.fields, item.line) for item in reversed(batch) if isinstance(item, Record)]
+        found = []
+        for field in self._typed:
+            lines = {cell: line for fields, line in last_first if type(cell := fields.get(field)) is str}
+            if not self._columns.are_plain(field, shapes_of(lines)):
+                found.append(Cells(field, dict(sorted(lines.items(), key=itemgetter(1)))))
+        return found
 
     def _survey(self) -> Generator[Cells]:
         with closing(self._batches()) as batches:

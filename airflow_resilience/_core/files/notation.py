@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Sequence
 
 from airflow_resilience._core.files.faults import Unreadable
 
@@ -13,19 +14,19 @@ _TRUTHS = {
 
 
 class Notation:
-    """Of a type that is written in one way only, which PostgreSQL reads and checks.
-
-    A cell's *shape* is its UTF-8 with every digit made 0. A column has few shapes, so the cells of a
-    clean file are never looked at one by one.
-    """
+    """Of a type that is written in one way only, which PostgreSQL reads and checks."""
 
     #: The option that chooses among the conventions.
     option = ""
     conventions: tuple[str, ...] = ("",)
 
-    def plain(self, convention: str | None) -> re.Pattern[bytes]:
+    def plain(self, convention: str | None) -> re.Pattern[str]:
         """The shapes that need no rewriting, where the column is known to keep to this convention."""
-        return re.compile(rb"(?s)\S(?:.*\S)?")
+        return re.compile(r"(?s)\S(?:.*\S)?")
+
+    def all_at_once(self, cells: Sequence[str], shapes: Collection[str], convention: str) -> list[str] | None:
+        """A column of COPY text, rewritten as ``readings`` would. ``None`` if any cell needs a closer look."""
+        return None
 
     def readings(self, cell: str) -> dict[str, str]:
         """The cell's value under each convention that it fits. Raises ``Unreadable`` if there is none."""
@@ -37,8 +38,8 @@ class Notation:
 
 
 class Truths(Notation):
-    def plain(self, convention: str | None) -> re.Pattern[bytes]:
-        return re.compile(rb"(?i)t|f|true|false")
+    def plain(self, convention: str | None) -> re.Pattern[str]:
+        return re.compile(r"(?ai)t|f|true|false")
 
     def readings(self, cell: str) -> dict[str, str]:
         if truth := _TRUTHS.get(cell.casefold()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection, Sequence
 
 from airflow_resilience._core.files.faults import Unreadable
 from airflow_resilience._core.files.notation import Notation
@@ -26,6 +27,7 @@ _DRESSED = re.compile(
 )
 _SPECIAL = re.compile(r"nan|[-+]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
 _NO_NUMBER = "is not a number"
+_OTHER_MARK = {".": ",", ",": "."}
 
 
 class Numbers(Notation):
@@ -36,9 +38,19 @@ class Numbers(Notation):
         self.whole = whole
         self._currency: str | None = None
 
-    def plain(self, convention: str | None) -> re.Pattern[bytes]:
+    def plain(self, convention: str | None) -> re.Pattern[str]:
         fractions = convention == "." and not self.whole
-        return re.compile(rb"-?0+(?:\.0+)?(?:[eE][-+]?0+)?" if fractions else rb"-?0+")
+        return re.compile(r"-?9+(?:\.9+)?(?:[eE][-+]?9+)?" if fractions else r"-?9+")
+
+    def all_at_once(self, cells: Sequence[str], shapes: Collection[str], convention: str) -> list[str] | None:
+        separator = _OTHER_MARK[convention]
+        fraction = "" if self.whole else f"(?:[{convention}]9+)?"
+        usual = re.compile(f"-?(?:9+|9{{1,3}}(?:[{separator}]999)+){fraction}")
+        text = "\n" + "\n".join(cells)
+        # No group of thousands follows a leading zero.
+        if not all(map(usual.fullmatch, shapes)) or re.search(rf"\n-?0\d*[{separator}]", text):
+            return None
+        return text[1:].replace(separator, "").replace(convention, ".").split("\n")
 
     def readings(self, cell: str) -> dict[str, str]:
         if found := _readings("", cell):

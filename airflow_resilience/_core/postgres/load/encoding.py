@@ -129,6 +129,9 @@ class Encoder:
         cells: list[str] = []
         for index, field in enumerate(block.fields):
             if guard := self._codecs[columns[field]].guard:
+                # A guard that takes a 9 takes any digit in its place.
+                if not (shapes := block.shapes(index)) or guard(shapes):
+                    continue
                 cells = cells or block.text[:-1].replace("\n", "\t").split("\t")
                 texts = cells[index :: len(block.fields)]
                 if NULL in texts:
