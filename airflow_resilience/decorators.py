@@ -124,7 +124,7 @@ class _Attempts:
         error = raised if self._returned is None else self._returned.error
         if isinstance(error, ResilienceError):
             return Verdict(Health.UNKNOWN) if error._circuit else verdicts.on_own_error(error)
-        if not isinstance(error, Exception) or not self._is_transient(error):
+        if not isinstance(error, Exception) or _steers_task(error) or not self._is_transient(error):
             return Verdict(Health.UNKNOWN)
         self._transient = error
         what = f"{type(error).__name__}: {_redaction.text(str(error), 300)}".rstrip(": ")
@@ -138,7 +138,22 @@ class _Attempts:
         if self._transient is not None and isinstance(error, ResilienceError):
             with suppress(TypeError):  # Not every class can be derived from.
                 error = stock_errors.also(error, (type(self._transient),), vars(self._transient))
+        if isinstance(error, OSError) and isinstance(self._transient, OSError):
+            error.errno, error.strerror = self._transient.errno, self._transient.strerror  # Not in vars().
         raise error
+
+
+def _steers_task(error: Exception) -> bool:
+    """These say what becomes of the task, and nothing about the dependency, whatever ``retry_on`` covers."""
+    from airflow_resilience._airflow import compat
+
+    return isinstance(
+        error,
+        compat.AirflowSkipException
+        | compat.AirflowFailException
+        | compat.AirflowRescheduleException
+        | compat.AirflowSensorTimeout,
+    )
 
 
 def _predicate(retry_on: Any) -> Callable[[Exception], bool]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import replace
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
-from airflow.providers.http.exceptions import HttpErrorException
-from airflow.providers.http.hooks.http import AsyncHttpSession, HttpAsyncHook, SessionConfig
+from airflow.providers.http.exceptions import HttpErrorException, HttpMethodException
+from airflow.providers.http.hooks.http import HttpAsyncHook
 
 from airflow_resilience._airflow import connections
 from airflow_resilience._airflow.compat import AirflowException, Connection
@@ -21,12 +21,26 @@ from airflow_resilience._core.http.async_client import AsyncClient
 from airflow_resilience._core.http.async_transport import AsyncTransport, new_session
 from airflow_resilience._core.http.credentials import Credentials
 from airflow_resilience._core.http.exchange import Site
-from airflow_resilience._core.http.faults import Fault, Kind
+from airflow_resilience._core.http.faults import LOGIN_BEYOND_LATIN_1, Fault, Kind
 from airflow_resilience._core.http.request import UNFOLLOWED, Request
 from airflow_resilience.auth import Auth
 from airflow_resilience.errors import ConfigError, ResilienceError
 from airflow_resilience.hooks._http_shared import ResilientOptions, unchecked_response
 from airflow_resilience.policy import Policy
+
+_METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE")
+_HOOKS_OWN = ("http_conn_id", "retry_limit", "retry_delay", "log")
+_STOCK_LOOKUP = getattr(HttpAsyncHook.aget_connection, "__func__", None)
+
+
+@dataclass(repr=False)
+class _Config:
+    """Has the fields of the stock ``SessionConfig``, which the HTTP provider of Airflow 3.1 lacks."""
+
+    base_url: str
+    headers: dict[str, Any] = field(default_factory=dict)
+    auth: aiohttp.BasicAuth | None = None
+    extra_options: dict[str, Any] = field(default_factory=dict)
 
 
 class ResilientHttpAsyncHook(ResilientOptions, HttpAsyncHook):
@@ -59,25 +73,20 @@ class ResilientHttpAsyncHook(ResilientOptions, HttpAsyncHook):
             {"max_attempts": retry_limit, "base_delay": retry_delay, "max_delay": retry_delay},
             None if retry_delay is None else {"jitter": 0},
         )
-        self._connection: Connection | None = None
+        self._found: dict[str, tuple[Connection, _Config]] = {}
 
-    async def config(self) -> SessionConfig:
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_found": {}}
+
+    async def config(self) -> Any:
         """As the stock hook's, which reads the extras in a way that blocks a triggerer's loop."""
-        if self._config is None:
-            if self.http_conn_id:
-                self._config = self._config_of(await self._looked_up())
-            else:
-                self._config = SessionConfig(base_url=self.base_url)
-        return self._config
+        return (await self._looked_up())[1] if self.http_conn_id else _Config(self.base_url)
 
     @asynccontextmanager
-    async def session(self, method: str | None = None) -> AsyncGenerator[AsyncHttpSession, None]:
+    async def session(self, method: str | None = None) -> AsyncGenerator[Any, None]:
         """Keep sockets and cookies for the calls made through what this yields."""
         async with new_session() as session:
-            request = self._get_request_func(session=session, method=method)
-            bound = _GuardedSession(hook=self, request=request, config=await self.config(), method=method)
-            bound.client_session = session
-            yield bound
+            yield _GuardedSession(self, session, method or self.method, await self.config())
 
     async def run(
         self,
@@ -89,8 +98,6 @@ class ResilientHttpAsyncHook(ResilientOptions, HttpAsyncHook):
         extra_options: dict[str, Any] | None = None,
     ) -> aiohttp.ClientResponse:
         """Send a request, and return its response. The arguments are ``HttpAsyncHook.run``'s."""
-        # Asked of the class, since there may be no session: this refuses a method as the stock hook does.
-        self._get_request_func(session=aiohttp.ClientSession)  # type: ignore[arg-type]
         request = _request(self.method, endpoint, data, json, headers, extra_options)
         return await self._send(request, session, HttpErrorException)
 
@@ -115,9 +122,8 @@ class ResilientHttpAsyncHook(ResilientOptions, HttpAsyncHook):
     async def _client(self, connection: Connection | None = None) -> AsyncClient:
         """Pass a ``connection`` that is already at hand to save the lookup."""
         if self._client_key not in self._clients:
-            if self._clients:
-                self._config = None
-            self._connection = connection
+            if connection is not None:
+                self._found[self.http_conn_id] = connection, self._config_of(connection)
             client = await self._new_client()
             self._clients.setdefault(self._client_key, client)  # Concurrent first calls share one token.
         return self._clients[self._client_key]  # type: ignore[no-any-return]
@@ -128,36 +134,36 @@ class ResilientHttpAsyncHook(ResilientOptions, HttpAsyncHook):
         client = AsyncClient(
             Site(source, config.base_url, (HttpErrorException,)),
             guard.overriding(**self._stock_retry),
-            AsyncTransport(config.headers or {}, config.auth.encode() if config.auth else None),
+            AsyncTransport(config.headers or {}, _basic_login(config.auth, source)),
             options.merged(config.extra_options),
-            self.auth and Credentials(self.auth, await self._looked_up()),
+            self.auth and Credentials(self.auth, (await self._looked_up())[0]),
         )
-        return (
-            replace(client, servers=self._servers) if getattr(self, "_srv_lookup_enabled", False) else client
-        )
+        wants_srv = str(client.options.get("srv_lookup")).lower() in ("true", "t", "1", "yes", "y", "on")
+        if not wants_srv or not hasattr(self, "_get_srv_base_urls_async"):  # Only recent providers have it.
+            return client
+        parts = urlsplit(config.base_url)
+        self._srv_name, self._srv_scheme = parts.hostname, parts.scheme
+        return replace(client, servers=self._servers)
 
-    async def _looked_up(self) -> Connection:
-        if self._connection is None:
-            self._connection = await connections.get_async_connection(self.http_conn_id)
-        return self._connection
+    async def _looked_up(self) -> tuple[Connection, _Config]:
+        conn_id = self.http_conn_id
+        if conn_id not in self._found:
+            if getattr(self.aget_connection, "__func__", None) is _STOCK_LOOKUP:
+                connection = await connections.get_async_connection(conn_id)
+            else:  # A subclass keeps its Connections elsewhere.
+                connection = connections.protected(await self.aget_connection(conn_id))
+            self._found.setdefault(conn_id, (connection, self._config_of(connection)))
+        return self._found[conn_id]
 
-    def _config_of(self, connection: Connection) -> SessionConfig:
+    def _config_of(self, connection: Connection) -> _Config:
         host, extras = connection.host or "", connections.extras(connection)
         base_url = host if "://" in host else f"{connection.schema or 'http'}://{host}"
-        base_url += f":{connection.port}" if connection.port else ""
-        if str(extras.pop("srv_lookup", "")).lower() in ("true", "t", "1", "yes", "y", "on"):
-            parts = urlsplit(base_url)
-            self._srv_lookup_enabled, self._srv_name, self._srv_scheme = True, parts.hostname, parts.scheme
-        basic = connection.login and self.auth is None
-        # Unvalidated, since pydantic's errors quote their input.
-        return SessionConfig.model_construct(
-            base_url=base_url,
-            headers={name: value for name, value in extras.items() if name not in options.NAMES},
-            auth=(self.auth_type or aiohttp.BasicAuth)(connection.login, connection.password or "")
-            if basic
-            else None,
-            extra_options={name: value for name, value in extras.items() if name in options.NAMES},
-        )
+        config = _Config(f"{base_url}:{connection.port}" if connection.port else base_url)
+        for name, value in extras.items():
+            (config.extra_options if name in options.NAMES else config.headers)[name] = value
+        if connection.login and self.auth is None:
+            config.auth = (self.auth_type or aiohttp.BasicAuth)(connection.login, connection.password or "")
+        return config
 
     async def _servers(self) -> Sequence[str]:
         try:
@@ -166,9 +172,17 @@ class ResilientHttpAsyncHook(ResilientOptions, HttpAsyncHook):
             raise Fault(Kind.TRANSIENT, str(error), stock=(type(error),)) from None
 
 
-class _GuardedSession(AsyncHttpSession):
+@dataclass(repr=False)
+class _GuardedSession:
+    """Stands for the stock ``AsyncHttpSession``."""
+
     _hook: ResilientHttpAsyncHook
-    client_session: aiohttp.ClientSession
+    _session: aiohttp.ClientSession
+    method: str
+    config: _Config
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hook if name in _HOOKS_OWN else vars(self).get("config"), name)
 
     async def run(
         self,
@@ -179,7 +193,13 @@ class _GuardedSession(AsyncHttpSession):
         extra_options: dict[str, Any] | None = None,
     ) -> aiohttp.ClientResponse:
         request = _request(self.method, endpoint, data, json, headers, extra_options)
-        return await self._hook._send(request, self.client_session, aiohttp.ClientResponseError)
+        return await self._hook._send(request, self._session, aiohttp.ClientResponseError)
+
+
+def _basic_login(auth: aiohttp.BasicAuth | None, source: str) -> str | None:
+    with suppress(UnicodeEncodeError):  # It holds the password, so it must not become a context.
+        return None if auth is None else auth.encode()
+    raise ConfigError(f"{LOGIN_BEYOND_LATIN_1} ({source!r}).", source=source, config_key="password")
 
 
 def _request(
@@ -190,7 +210,8 @@ def _request(
     headers: dict[str, Any] | None,
     extra_options: dict[str, Any] | None,
 ) -> Request:
-    method = method.upper()
+    if (method := method.upper()) not in _METHODS:
+        raise HttpMethodException(f"Unexpected HTTP Method: {method}")
     return Request(
         method,
         endpoint,

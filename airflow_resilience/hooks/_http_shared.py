@@ -30,6 +30,8 @@ class ResilientOptions:
             check.refuse("idempotency_key", key, "a string or True")
         if not isinstance(idempotent, bool):  # A rendered "False" would permit repeats.
             check.refuse("idempotent", idempotent, "True or False")
+        if not isinstance(policy, Policy | None):
+            check.refuse("policy", policy, "a Policy")
         self.policy = policy
         self.auth = _checked(auth)
         self.idempotency_key = key
@@ -53,9 +55,10 @@ class ResilientOptions:
 
     def _keyed(self, request: Request) -> Request:
         """Add the idempotency key, or recognise the caller's own."""
-        request = replace(request, idempotent=self.idempotent)
         if request.method in IDEMPOTENT_METHODS:
             return request
+        if self.idempotent:
+            request = replace(request, idempotent=True)
         if headers.has(request.headers, self.idempotency_header):
             return replace(request, keyed=True)
         if (scope := self._scope()) is None:

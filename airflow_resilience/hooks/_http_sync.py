@@ -94,9 +94,8 @@ class ResilientHttpHook(ResilientOptions, HttpHook):
         if type(self).url_from_endpoint is not HttpHook.url_from_endpoint:
             request = replace(request, target=self.url_from_endpoint(endpoint))
         prepared = client.prepare(request, **request_kwargs)
-        return self.run_and_check(
-            client.transport.session, prepared, options.merged(client.options, extra_options)
-        )
+        settings = options.merged(client.options, client.transport.options, extra_options)
+        return self.run_and_check(client.transport.session, prepared, settings)
 
     def run_and_check(
         self,
@@ -106,8 +105,8 @@ class ResilientHttpHook(ResilientOptions, HttpHook):
     ) -> Any:
         """Send a prepared request under the guard."""
         client, prepared = self._client_for(session), prepped_request
-        given = options.merged(client.options, extra_options)
-        checked = given.get("check_response", True)
+        given = options.merged(extra_options)
+        checked = given.get("check_response", client.options.get("check_response", True))
         own_check = getattr(self.check_response, "__func__", None) is ResilientHttpHook.check_response
         request = self._keyed(
             Request(
@@ -119,7 +118,8 @@ class ResilientHttpHook(ResilientOptions, HttpHook):
                 accept=UNFOLLOWED,
             )
         )
-        prepared.headers.update(request.headers or {})
+        if request.headers is not prepared.headers:  # The caller prepared it, so it got its key just now.
+            prepared.headers.update(request.headers or {})
         self._warn_if_retries_repeat(request)
         guard = client.guard.overriding(max_attempts=1) if _retried_by_caller.get() is self else None
         try:

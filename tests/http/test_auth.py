@@ -89,6 +89,14 @@ def test_the_token_request_follows_rfc_6749(call, api, other_server):
     assert ("X-T" in asked.headers, tokens_sent(api)) == (False, ["9", "9"])
 
 
+@pytest.mark.parametrize("described", [{}, {"token_type": "BearerToken", "expires_in": None}])
+def test_a_loosely_described_token_is_used_and_kept(call, api, described):
+    api.on("token", {"access_token": "token-1", **described}, 500)
+    hook = call.hook(auth=OAUTH)
+    call.run(hook), call.run(hook)
+    assert tokens_sent(api) == ["1", "1"]
+
+
 def test_the_client_may_log_in_through_the_body(call, api):
     call(auth=OAuth2ClientCredentials("token", client_auth="body"))
     [asked] = api.received("token")

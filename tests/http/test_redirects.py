@@ -92,7 +92,27 @@ def test_a_moved_post_does_not_become_a_green_get(call, api):
     assert (raised.value.retryable, len(api.requests)) == (False, 1)
 
 
-def test_nor_does_one_that_is_sent_on_to_https():
+@pytest.mark.parametrize("method", ["PUT", "PATCH", "DELETE"])
+def test_a_302_turns_no_other_write_into_a_get(call, api, method):
+    api.on("x", to("/y"))
+    api.on("y", 200)
+    with pytest.raises(UpstreamError, match=f"whether the {method} took effect") as raised:
+        call(method, json={"a": 1})
+    assert (raised.value.retryable, api.received("y")) == (False, [])
+    assert call(method, options={"allow_redirects": False}).status == 302
+
+
+@pytest.mark.parametrize(
+    ("method", "status", "then"), [("OPTIONS", 301, "OPTIONS"), ("HEAD", 303, "HEAD"), ("PUT", 303, "GET")]
+)
+def test_the_method_that_follows_any_other(call, api, method, status, then):
+    api.on("x", to("/y#part", status))
+    api.on("y", 200)
+    call(method)
+    assert (api.requests[1].method, api.requests[1].target) == (then, "/y")
+
+
+def test_a_post_that_is_sent_on_to_https_does_not_become_a_get():
     hop = redirects.Hop("POST", "http://shop.test/orders", trusted=True)
     with pytest.raises(Fault):
         redirects.follow(hop, 302, "https://shop.test/orders", urls.origin(hop.url))

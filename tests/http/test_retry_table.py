@@ -2,6 +2,7 @@ import gzip
 import pickle
 import socket
 import ssl
+import zlib
 
 import pytest
 from airflow.providers.common.compat.sdk import AirflowException
@@ -18,6 +19,7 @@ from airflow_resilience.errors import (
 from airflow_resilience.testing import Hang, Raw, Refuse, Reply, Reset
 
 ZIPPED = gzip.compress(b"0123456789" * 1000)
+DEFLATED = zlib.compress(b"0123456789" * 1000)
 GZIP = {"Content-Encoding": "gzip"}
 MAY_HAVE_ARRIVED = {
     "reset": Reset(),
@@ -27,6 +29,7 @@ MAY_HAVE_ARRIVED = {
     "cut body": Reply(body="0123456789", cut=4),
     "cut chunks": Reply(body="0123456789", cut=4, chunked=True),
     "cut gzip": Raw(b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + ZIPPED[:-12]),
+    "cut deflate": Raw(b"HTTP/1.1 200 OK\r\nContent-Encoding: deflate\r\n\r\n" + DEFLATED[:-12]),
     **{str(status): Reply(status) for status in (500, 502, 503, 504, 599)},
 }
 faults = pytest.mark.parametrize("fault", MAY_HAVE_ARRIVED.values(), ids=MAY_HAVE_ARRIVED)
@@ -129,6 +132,7 @@ def test_retry_statuses_are_treated_as_a_5xx(call, api):
         (429, {"Retry-After": "0.25"}, 0.25),
         (429, {"Retry-After": "Sun, 06 Nov 1994 08:49:37 GMT", "Date": "Sun, 06 Nov 1994 08:49:07 GMT"}, 30),
         (429, {"X-RateLimit-Reset": "12"}, 12),
+        (429, {"X-RateLimit-Reset": "1800000045", "Date": "Fri, 15 Jan 2027 08:00:00 GMT"}, 45),
         (429, {"Retry-After": "soon"}, 1),
         (403, {"Retry-After": "9"}, 9),
         (403, {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "11"}, 11),
@@ -184,8 +188,15 @@ SLOW = {
 def test_a_slow_server_is_left_and_the_limit_named(call, api, clock, fault, limit, method, retryable):
     api.on("x", fault)
     with pytest.raises(UpstreamError, match=limit) as raised:
-        call(method, policy={limit: 0.15 if retryable else 0.5, "max_attempts": 1})
+        call(method, policy={limit: 0.15 if retryable else 1, "max_attempts": 1})
     assert (raised.value.retryable, clock.circuit().failures) == (retryable, 1)
+
+
+@pytest.mark.parametrize(("fault", "limit"), SLOW.values(), ids=SLOW)
+def test_each_attempt_gets_its_own_time(call, api, clock, fault, limit):
+    api.on("x", fault, {"id": 1})
+    assert call(policy={limit: 0.3, "max_attempts": 5}).json == {"id": 1}
+    assert clock.sleeps[0] == 1
 
 
 def test_attempt_timeout_holds_over_tls(call, tls_api, ca_file):
@@ -218,9 +229,13 @@ def test_a_missing_ca_file_is_a_config_error(call, tls_api, tmp_path):
         call("POST", options={"verify": str(tmp_path / "absent.pem")})
 
 
-@pytest.mark.parametrize("body", [ZIPPED, ZIPPED + b"\0padding"], ids=["plain", "padded"])
-def test_a_compressed_body_is_decoded(call, api, body):
-    api.on("x", Reply(body=body, headers=GZIP))
+@pytest.mark.parametrize(
+    ("encoding", "body"),
+    [("gzip", ZIPPED), ("gzip", ZIPPED + b"\0padding"), ("deflate", DEFLATED), ("deflate", DEFLATED[2:-4])],
+    ids=["gzip", "padded gzip", "deflate", "bare deflate"],
+)
+def test_a_compressed_body_is_decoded(call, api, encoding, body):
+    api.on("x", Reply(body=body, headers={"Content-Encoding": encoding}))
     assert call().body == b"0123456789" * 1000
     assert call("HEAD").body == b""
 
@@ -288,6 +303,7 @@ def test_a_status_that_opens_the_circuit_is_still_an_airflow_exception(call, api
         ({"extra": {"retries": 3}}, {}),
         ({}, {"headers": {"X-A": "one\r\nX-B: two"}}),
         ({}, {"options": {"timeout": -1}}),
+        ({"login": "ann", "password": "пароль"}, {}),
         ({}, {"json": {"when": object()}}),
         ({}, {"json": {"amount": float("nan")}}),
     ],
@@ -297,6 +313,11 @@ def test_a_request_that_cannot_be_sent_is_a_config_error(call, api, add_connecti
     with pytest.raises(ConfigError):
         call("POST", **request_)
     assert api.requests == []
+
+
+def test_a_policy_of_another_type_is_refused(call):
+    with pytest.raises(ConfigError, match="policy must be a Policy"):
+        call.kind(policy={"max_attempts": 1})
 
 
 def test_a_missing_connection_is_named(call):

@@ -3,7 +3,8 @@ import traceback
 import pytest
 
 from airflow_resilience.auth import ApiKeyAuth, BearerAuth
-from airflow_resilience.errors import ResilienceError
+from airflow_resilience.errors import ConfigError, ResilienceError
+from airflow_resilience.hooks.http import ResilientHttpHook
 from airflow_resilience.testing import Hang, Raw, Refuse, Reply, Reset
 
 FAULTS = [
@@ -51,10 +52,18 @@ def test_a_query_is_not_printed_whatever_its_names(call, api):
     assert value not in "".join(traceback.format_exception(raised.value))
 
 
-def test_a_header_that_is_refused_is_not_quoted(call, api, events):
+@pytest.mark.parametrize("pasted", ["{}\n", " {}"])
+def test_a_header_that_is_refused_is_not_quoted(call, api, events, pasted):
     value = "pasted-with-" + "a-newline"
     with pytest.raises(ResilienceError, match="X-K") as raised:
-        call(headers={"X-K": f"{value}\n"})
+        call(headers={"X-K": pasted.format(value)})
+    assert value not in all_text_of(raised.value, events)
+
+
+def test_nor_is_one_that_requests_cannot_encode(api, events):
+    value = "пароль-" + "of-the-caller"
+    with pytest.raises(ConfigError, match="'X-K' is not in Latin-1") as raised:
+        ResilientHttpHook("POST", "api").run("x", headers={"X-K": value})
     assert value not in all_text_of(raised.value, events)
 
 

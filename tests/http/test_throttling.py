@@ -44,11 +44,19 @@ def test_a_quota_says_nothing_about_an_outage():
     assert (is_throttled(503, headers), announced_wait(503, headers, NOW)) == (False, None)
 
 
+DATES = st.builds(
+    "Fri, {} Jan {} {}:00:00 {}".format,
+    st.integers(0, 99),
+    st.integers(0, 10**12),
+    st.integers(0, 99),
+    st.just("GMT") | st.integers(-(10**12), 10**12).map("{:+}".format),
+)
+
+
 @given(
     st.dictionaries(
         st.sampled_from(["Retry-After", "Date", "RateLimit", "X-RateLimit-Reset", "X-RateLimit-Remaining"]),
-        st.text()
-        | st.from_regex(r"\A(Fri, )?\d{1,3} Jan \d{1,12} \d{1,3}:\d\d(:\d\d)? (GMT|[+-]\d{1,12})\Z"),
+        st.text("0123456789.,;=:+-eTZrtmsh ²\xa0") | DATES,
     )
 )
 def test_no_header_can_break_the_reader_or_stop_the_fleet(headers):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
-from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +17,14 @@ from airflow_resilience._core.http.request import Request
 from airflow_resilience.errors import ConfigError
 
 
-async def encoded(request: Request) -> Request:
-    """Encode a form once for all attempts: aiohttp closes its files after the first."""
+async def encoded(request: Request, session: aiohttp.ClientSession | None) -> Request:
+    """Encode a body once for all attempts: aiohttp closes a form's files after the first."""
     data, described = request.data, {}
     if data is not None and request.json is not None:
         raise ConfigError("A request takes data or json, not both.", config_key="json")
+    if request.json is not None:
+        data = _json(request.json, json.dumps if session is None else session.json_serialize)
+        described = {"Content-Type": "application/json"}
     if isinstance(data, Mapping | list | tuple):
         data = aiohttp.FormData(data)
     if isinstance(data, aiohttp.FormData):
@@ -33,7 +37,14 @@ async def encoded(request: Request) -> Request:
         described = {"Content-Length": str(size)} if isinstance(data.read(0), bytes) else {}
     given = {str(name).lower() for name in request.headers or {}}
     missing = {name: value for name, value in described.items() if name.lower() not in given}
-    return replace(request, data=data, headers={**missing, **(request.headers or {})})
+    return replace(request, data=data, json=None, headers={**missing, **(request.headers or {})})
+
+
+def _json(value: object, serialize: Callable[[Any], str]) -> bytes:
+    try:  # NaN is not JSON, and requests refuses it too.
+        return (json.dumps(value, allow_nan=False) if serialize is json.dumps else serialize(value)).encode()
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"json cannot be encoded: {error}.", config_key="json") from None
 
 
 def outgoing(data: Any) -> Any:

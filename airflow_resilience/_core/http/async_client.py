@@ -49,7 +49,7 @@ class AsyncClient:
         """Return the response with its body read. Only a ``session`` keeps sockets between calls."""
         guard = guard or self.guard
         site = self.site if status_errors is None else replace(self.site, status_errors=status_errors)
-        request = await async_body.encoded(request)
+        request = await async_body.encoded(request, session)
         given = options.merged({"max_redirects": 10}, self.options, options.PER_CALL, request.options)
         async with AsyncExitStack() as cleanup:
             if session is None:  # It closes on return, so nothing can be left to stream.

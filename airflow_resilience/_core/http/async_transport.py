@@ -75,7 +75,6 @@ class AsyncTransport:
         arguments.update(
             headers=self._headers_for(exchange, credential, route),
             data=async_body.outgoing(request.data) if hop.has_body else None,
-            json=request.json if hop.has_body else None,
             allow_redirects=False,
             raise_for_status=False,
             auto_decompress=bool(streams),

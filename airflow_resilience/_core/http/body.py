@@ -15,6 +15,7 @@ from airflow_resilience._core.http.faults import Fault, Kind
 CHUNK = 64 * 1024
 LARGEST_ERROR = 1024 * 1024
 _GZIP_TRAILING_GARBAGE = 2
+_ZLIB_DECODERS = ("GzipDecoder", "DeflateDecoder")
 
 
 def chunks(response: requests.Response, max_bytes: int | None = None) -> Iterator[bytes]:
@@ -23,7 +24,7 @@ def chunks(response: requests.Response, max_bytes: int | None = None) -> Iterato
         yield from _limited(response.iter_content(CHUNK), max_bytes)
     except requests.exceptions.ContentDecodingError as error:
         raise _undecodable(type(error)) from None
-    if _gzip_is_unfinished(response.raw):
+    if _is_unfinished(response.raw):
         raise requests.exceptions.ChunkedEncodingError(IncompleteRead(b""))
 
 
@@ -39,7 +40,7 @@ def decompress(data: bytes, encoding: str, max_bytes: int | None) -> bytes:
         whole = b"".join(_limited(raw.stream(CHUNK, decode_content=True), max_bytes))
     except DecodeError:
         raise _undecodable() from None
-    if _gzip_is_unfinished(raw):
+    if _is_unfinished(raw):
         raise Fault(Kind.TRANSIENT, "The compressed body was cut short", arrived=True)
     return whole
 
@@ -62,10 +63,14 @@ def _undecodable(*stock: type[Exception]) -> Fault:
     return Fault(Kind.GARBLED, "The response is not in the Content-Encoding that it names", stock=stock)
 
 
-def _gzip_is_unfinished(raw: object) -> bool:
+def _is_unfinished(raw: object) -> bool:
     """A body that ends with its connection has no other sign of a cut, and urllib3 does not look."""
     decoder = getattr(raw, "_decoder", None)
-    if not isinstance(raw, urllib3.HTTPResponse) or type(decoder).__name__ != "GzipDecoder" or not raw.tell():
+    if (
+        not isinstance(raw, urllib3.HTTPResponse)
+        or type(decoder).__name__ not in _ZLIB_DECODERS
+        or not raw.tell()
+    ):
         return False
     finished = getattr(getattr(decoder, "_obj", None), "eof", True)
     return not finished and getattr(decoder, "_state", None) != _GZIP_TRAILING_GARBAGE

@@ -40,6 +40,9 @@ class Client:
     servers: Callable[[], Sequence[str]] = tuple
     _logging_in: threading.Lock = field(default_factory=threading.Lock)
 
+    def __post_init__(self) -> None:
+        headers.check(self.transport.session.headers, self.site.source, latin_1=True)
+
     @property
     def base_url(self) -> str:
         return self.site.base_url
@@ -72,7 +75,7 @@ class Client:
         """Encode a request, once for all its attempts. ``more`` goes to ``requests.Request``."""
         session, url, source = self.transport.session, self.url(request.target), self.site.source
         self.site.home(url)
-        headers.check({**session.headers, **(request.headers or {})}, source)
+        headers.check(request.headers, source, latin_1=True)
         prepared = Unsigned()
         prepared.login = more.pop("auth", None) or session.auth
         given = {name: getattr(request, name) for name in ("params", "data", "json", "files", "headers")}

@@ -11,6 +11,7 @@ from typing import Any
 _DRIVERS = frozenset({"requests", "urllib3", "aiohttp"})
 _QUERY = re.compile(r"\?[^\s'\"]+")
 _PROXY_REFUSAL = re.compile(r"Tunnel connection failed: (4(?!08|29)\d\d)")
+LOGIN_BEYOND_LATIN_1 = "Basic authentication needs a login and a password in Latin-1"
 
 
 class Kind(Enum):

@@ -10,22 +10,33 @@ from airflow_resilience import _redaction
 from airflow_resilience.errors import ConfigError
 
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_LINE_BREAK = re.compile(r"[\r\n\x00]")
+_FORBIDDEN = re.compile(r"^\s|[\r\n\x00]")
+_BEYOND_LATIN_1 = re.compile(r"[^\x00-\xff]")
 _DESCRIBES_BODY = ("Content-Length", "Content-Type", "Content-Encoding", "Transfer-Encoding")
 
 
-def check(headers: Mapping[Any, Any] | None, source: str) -> None:
-    """The drivers refuse these too, but quote the value."""
-    for name, value in (headers or {}).items():
-        texts = [part.decode("latin-1") if isinstance(part, bytes) else part for part in (name, value)]
-        if not isinstance(texts[0], str) or not _NAME.fullmatch(texts[0]):
-            problem = "A header's name is not valid."
-        elif value is not None and (not isinstance(texts[1], str) or _LINE_BREAK.search(texts[1])):
-            problem = f"The header {texts[0]!r} must be text without line breaks."
-        else:
-            continue
-        message = f"{problem} Check the request to {source!r} and that Connection's extras."
-        raise ConfigError(message, source=source, config_key="headers")
+def check(headers: Mapping[Any, Any] | None, source: str, *, latin_1: bool = False) -> None:
+    """The drivers refuse these too, but quote the value. requests sends ``latin_1``, and aiohttp UTF-8."""
+    for name, value in headers.items() if headers else ():
+        if problem := _problem(_text(name), _text(value), latin_1):
+            message = f"{problem} Check the request to {source!r} and that Connection's extras."
+            raise ConfigError(message, source=source, config_key="headers")
+
+
+def _text(part: object) -> object:
+    return part.decode("latin-1") if isinstance(part, bytes) else part
+
+
+def _problem(name: object, value: object, latin_1: bool) -> str | None:
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        return "A header's name is not valid."
+    if value is None:
+        return None
+    if not isinstance(value, str) or _FORBIDDEN.search(value):
+        return f"The header {name!r} must be text without line breaks or a leading space."
+    if latin_1 and _BEYOND_LATIN_1.search(value):
+        return f"The header {name!r} is not in Latin-1: pass it as bytes."
+    return None
 
 
 def withhold(headers: MutableMapping[str, Any], connections: Collection[str]) -> None:
@@ -42,4 +53,7 @@ def drop_body(headers: MutableMapping[str, Any]) -> None:
 
 
 def has(headers: Mapping[str, Any] | None, name: str) -> bool:
-    return any(str(given).lower() == name.lower() and value for given, value in (headers or {}).items())
+    if not headers:
+        return False
+    name = name.lower()
+    return any(str(given).lower() == name and headers[given] for given in headers)

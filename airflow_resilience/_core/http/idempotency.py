@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 import uuid
 from collections.abc import Mapping, Sequence
@@ -40,11 +41,11 @@ def key(scope: Sequence[object], source: str, request: Request) -> str:
         [target.netloc.rpartition("@")[2], target.path.lstrip("/")],
         sorted((pair for pair in query if not _CREDENTIAL_PARAMETER.fullmatch(pair[0])), key=lambda p: p[0]),
         {name: value for name, value in headers.items() if not _CREDENTIAL_OR_VOLATILE_HEADER.search(name)},
-        request.data,
         request.json,
-        request.files,
+        [request.data, _file_names(request.data)],
+        [request.files, _file_names(request.files)],
     ]
-    digest = hashlib.sha256(json.dumps(_canonical(identity)).encode()).digest()
+    digest = hashlib.sha256(_spelled(identity).encode()).digest()
     return str(uuid.UUID(bytes=digest[:16], version=4))
 
 
@@ -58,17 +59,35 @@ def _pairs(params: Any) -> list[tuple[str, Any]]:
     ]
 
 
-def _canonical(value: Any) -> Any:
-    """JSON in which the order of a mapping or a set does not show, and unlike values differ."""
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, Mapping):
-        pairs = sorted(value.items(), key=lambda pair: str(pair[0]))
-        return {"map": [[str(name), _canonical(item)] for name, item in pairs]}
-    if isinstance(value, list | tuple):
-        return [_canonical(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(_canonical, value), key=json.dumps)
+def _file_names(form: Any) -> list[str]:
+    """The drivers send a file's name with a field that gives none, and it can be all that differs."""
+    pairs = form.items() if isinstance(form, Mapping) else form if isinstance(form, list | tuple) else ()
+    files = (pair[-1] for pair in pairs if isinstance(pair, list | tuple) and pair)
+    names = (getattr(file, "name", None) for file in files if hasattr(file, "read"))
+    return sorted(os.path.basename(name) for name in names if isinstance(name, str))
+
+
+def _spelled(value: Any) -> str:
+    """JSON in which the order of a mapping or a set does not show."""
+    try:
+        return json.dumps(value, sort_keys=True, default=_as_json)
+    except TypeError:  # Keys of several types cannot be sorted.
+        return json.dumps(_with_text_keys(value), sort_keys=True, default=_as_json)
+    except (ValueError, RecursionError):
+        _refuse("a body that contains itself or cannot be read")
+
+
+def _with_text_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {repr(name): _with_text_keys(item) for name, item in value.items()}
+    return [_with_text_keys(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Mapping):  # As pairs, since a name may come twice.
+        return sorted(([str(name), _spelled(item)] for name, item in value.items()), key=lambda p: p[0])
+    if isinstance(value, set | frozenset | range):
+        return sorted(map(_spelled, value))
     if isinstance(value, bytes | bytearray | memoryview):
         return {"sha256": hashlib.sha256(value).hexdigest()}
     if replay.is_stream(value):

@@ -67,7 +67,8 @@ def read_token(body: bytes) -> tuple[str, float | None]:
     token = answer.get("access_token") if isinstance(answer, dict) else None
     if not isinstance(token, str) or not is_sendable(token):
         raise Fault(Kind.GARBLED, "The answer is not JSON with an access_token in it")
-    if str(answer.get("token_type") or "bearer").lower() != "bearer":  # Section 7.1.
+    # Section 7.1. Some gateways spell it "BearerToken".
+    if str(answer.get("token_type") or "bearer").lower() not in ("bearer", "bearertoken"):
         raise Fault(Kind.GARBLED, "The answer's token is not of the Bearer type", advice="Use TokenAuth.")
     try:
         lifetime = float(answer.get("expires_in"))  # Some servers send it as text.

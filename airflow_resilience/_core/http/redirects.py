@@ -11,7 +11,7 @@ from airflow_resilience._core.http import urls
 from airflow_resilience._core.http.faults import Fault, Kind
 
 STATUSES = frozenset({301, 302, 303, 307, 308})
-_READS = ("GET", "HEAD")
+_READS = ("GET", "HEAD", "OPTIONS", "TRACE")
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +34,13 @@ def follow(hop: Hop, status: int, location: str, home: urls.Origin) -> Hop:
         # The server did nothing, and the GET that clients send next would pass for a successful write.
         advice = f"Following it would drop the request's body. Call {urls.without_query(url)} instead."
         raise Fault(Kind.REFUSED, f"{status}:Moved", status=status, advice=advice)
+    if status == 302 and hop.method != "POST":
+        # Only a POST may become a GET. Sent again as it is, a DELETE could hit the page that it returns to.
+        advice = (
+            f"That does not say whether the {hop.method} took effect. Call {urls.without_query(url)} instead, "
+            "or set allow_redirects to False if this answer means that it did."
+        )
+        raise Fault(Kind.REFUSED, "302:Found", status=status, advice=advice)
     return Hop("HEAD" if hop.method == "HEAD" else "GET", url, trusted, has_body=False)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import requests
@@ -16,7 +16,7 @@ from requests.utils import default_headers, get_auth_from_url
 from airflow_resilience._core.http import headers, options, sockets, urls
 from airflow_resilience._core.http.credentials import Credential
 from airflow_resilience._core.http.exchange import Exchange, TooManyRedirects
-from airflow_resilience._core.http.faults import Fault, Kind, network_fault, root_cause
+from airflow_resilience._core.http.faults import LOGIN_BEYOND_LATIN_1, Fault, Kind, network_fault, root_cause
 
 _DEFAULT_HEADERS = default_headers()
 _MOST_ROUTES = 256
@@ -130,7 +130,10 @@ def _sign(
         # Unlike requests, which lets .netrc overwrite a header that was asked for.
         fallback = in_url if any(in_url) else "Authorization" not in request.headers and route.netrc
         if login := template.login or (fallback and HTTPBasicAuth(*fallback)):
-            request.prepare_auth(login)
+            with suppress(UnicodeEncodeError):  # It holds the password, so it must not become a context.
+                request.prepare_auth(login)
+                return
+            raise Fault(Kind.UNSENDABLE, LOGIN_BEYOND_LATIN_1)
 
 
 @contextmanager

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import NamedTuple
 from urllib.parse import unquote_plus, urlencode, urlsplit
 
 _ABSOLUTE = re.compile(r"https?://", re.IGNORECASE)
+_AUTHORITY = re.compile(r"[^/?#]*//[^/?#]*")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -23,8 +25,14 @@ class Origin(NamedTuple):
 
 def origin(url: str) -> Origin | None:
     """``None`` for anything but an HTTP URL with a host."""
+    found = _AUTHORITY.match(url)
+    return _origin_of(found[0]) if found else None
+
+
+@functools.lru_cache(256)
+def _origin_of(authority: str) -> Origin | None:
     try:
-        parts = urlsplit(url)
+        parts = urlsplit(authority)
         # Parsers disagree on where a host with a backslash ends.
         if parts.scheme in _DEFAULT_PORTS and parts.hostname and "\\" not in parts.netloc:
             host = parts.hostname if parts.hostname.isascii() else parts.hostname.encode("idna").decode()
