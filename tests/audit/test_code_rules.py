@@ -8,7 +8,7 @@ import pytest
 
 def in_a_task(body, retries=1):
     body = textwrap.indent(body.replace(" ;; ", "\n"), "        ")
-    return f"with DAG('d', default_args={{'retries': {retries}}}):\n    @task\n    def work(api, rows):\n{body}\n    work(1, 2)\n"
+    return as_a_task(f"@task\n    def work(api, rows):\n{body}\n    work(1, 2)", retries)
 
 
 def as_a_task(operator, retries=1):
@@ -64,7 +64,7 @@ def test_data_picked_by_the_clock(dags, body):
         "api.run(f\"INSERT INTO log VALUES (1, '{date.today()}')\")",
         "api.run('UPDATE t SET seen = now() WHERE id = 1')",
         "api.run(\"DELETE FROM sessions WHERE expires < now() - interval '1 day'\")",
-        "api.run('INSERT INTO t SELECT id, now() FROM s WHERE id > 0 ON CONFLICT (id) DO UPDATE SET at = now()')",
+        "api.run('INSERT INTO t SELECT now() FROM s WHERE ok ON CONFLICT (id) DO UPDATE SET at = now()')",
     ],
 )
 def test_timing_and_stamping_are_no_picks(dags, body):

@@ -158,7 +158,7 @@ def waits(ours, theirs, options=""):
         with DAG("theirs", schedule={theirs}, start_date=START):
             EmptyOperator(task_id="done")
         with DAG("ours", schedule={ours}, start_date=START):
-            ExternalTaskSensor(task_id="wait", external_dag_id="theirs", failed_states=["failed"], {options})"""
+            ExternalTaskSensor(task_id="t", external_dag_id="theirs", failed_states=["failed"], {options})"""
 
 
 @pytest.mark.parametrize(

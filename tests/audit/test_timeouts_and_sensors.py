@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -144,5 +146,14 @@ def test_a_sensor_is_not_left_at_seven_days(dags):
 
 
 def test_a_deployments_shorter_default_counts(dags, monkeypatch):
+    """In a process of its own, since Airflow 3.1 reads the setting when it is imported."""
     monkeypatch.setenv("AIRFLOW__SENSORS__DEFAULT_TIMEOUT", "3600")
-    dags.check(SENSORS.replace("<- sensor-timeout", ""), "sensor-timeout")
+    command = [
+        sys.executable,
+        "-m",
+        "airflow_resilience.cli",
+        "audit",
+        dags.write(SENSORS),
+        "--select=sensor-timeout",
+    ]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "0 findings in 1 DAG.\n"

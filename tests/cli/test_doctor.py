@@ -113,7 +113,8 @@ def test_a_state_database_must_take_writes(doctor, db, configure):
     ]
     db.execute(f"ALTER DATABASE {db.name} SET default_transaction_read_only = on")
     db.execute(
-        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s AND pid <> pg_backend_pid()",
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+        "WHERE datname = %s AND pid <> pg_backend_pid()",
         (db.name,),
     )
     assert doctor("state-store")[0][0] == "problem"
