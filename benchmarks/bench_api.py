@@ -25,7 +25,14 @@ LEAST_SPEEDUP = 3
 MOST_GROWTH = 1.1
 
 OURS, RESUMABLE = "HttpSource into upsert", "the same with resume=True"
-MERGE, APPEND = "dlt merge", "dlt append, CSV loader (no upsert)"
+MERGE, CSV_MERGE = "dlt merge, its defaults", "dlt merge, CSV loader"
+APPEND = "dlt append, CSV loader (no upsert)"
+DLT_SETTINGS = {
+    "RUNTIME__DLTHUB_TELEMETRY": "false",
+    "RUNTIME__LOG_LEVEL": "ERROR",
+    # Where Airflow is installed, dlt would ask its database for every setting.
+    "PROVIDERS__ENABLE_AIRFLOW_SECRETS": "false",
+}
 
 
 def ours(rows, size, resume=False):
@@ -62,7 +69,7 @@ def reset(database):
 
 
 def verify(database, name, rows):
-    target = "peer.orders" if name in (MERGE, APPEND) else "orders"
+    target = "peer.orders" if name.startswith("dlt") else "orders"
     found = database.execute(f"SELECT count(DISTINCT id), sum(amount), count(note) FROM {target}").fetchone()
     expected = [order(number) for number in range(rows)]
     assert found == (rows, sum(row["amount"] for row in expected), sum(bool(row["note"]) for row in expected))
@@ -73,24 +80,25 @@ def contenders(rows, size):
         OURS: partial(ours, rows, size),
         RESUMABLE: partial(ours, rows, size, resume=True),
         MERGE: partial(with_dlt, rows, size, "merge"),
+        CSV_MERGE: partial(with_dlt, rows, size, "merge", loader_file_format="csv"),
         APPEND: partial(with_dlt, rows, size, "append", loader_file_format="csv"),
     }
 
 
 def speed(database):
-    """Return the smallest lead over dlt doing the same job."""
+    """Return the smallest lead over dlt's faster way of doing the same job."""
     interleaved(contenders(10, 10), 1, lambda _: reset(database))  # Imports are not timed.
     lines, leads = [], []
     for size in PAGE_SIZES:
         seconds = interleaved(
             contenders(ROWS, size), 3, lambda _: reset(database), partial(verify, database, rows=ROWS)
         )
-        leads.append(seconds[MERGE] / seconds[OURS])
+        peer = min(seconds[MERGE], seconds[CSV_MERGE])
+        leads.append(peer / seconds[OURS])
         lines += [
-            (size, name, f"{ROWS / took:,.0f}", f"{seconds[MERGE] / took:.2f}x")
-            for name, took in seconds.items()
+            (size, name, f"{ROWS / took:,.0f}", f"{peer / took:.2f}x") for name, took in seconds.items()
         ]
-    table(("rows a page", f"{ROWS:,} rows of 8 columns", "rows/s", "against dlt merge"), lines)
+    table(("rows a page", f"{ROWS:,} rows of 8 columns", "rows/s", "against dlt's faster merge"), lines)
     return min(leads)
 
 
@@ -120,11 +128,11 @@ def servers():
 
 def main():
     with tempfile.TemporaryDirectory() as home, servers() as database:
-        os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", RUNTIME__LOG_LEVEL="ERROR", DLT_DATA_DIR=home)
+        os.environ.update(DLT_SETTINGS, DLT_DATA_DIR=home)
         lead, growth = speed(database), memory(database)
     if lead < LEAST_SPEEDUP or growth > MOST_GROWTH:
         sys.exit(
-            f"Missed: {lead:.2f}x dlt (at least {LEAST_SPEEDUP}), {growth:.2f}x memory (at most {MOST_GROWTH})"
+            f"Missed: {lead:.2f}x dlt (least {LEAST_SPEEDUP}), {growth:.2f}x memory (most {MOST_GROWTH})"
         )
 
 

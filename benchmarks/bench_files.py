@@ -22,14 +22,17 @@ MOST_GROWTH = 1.1
 COPY, CLEAN = "COPY ... CSV", "FileSource, the same CSV"
 # One row in five needs quotes, and few numbers or times come twice.
 ORDERS = """
-SELECT n AS id, 'customer ' || n % 50000 AS customer, (ARRAY['São Paulo', 'Recife', 'Belém'])[n % 3 + 1] AS city,
+SELECT n AS id, 'customer ' || n % 50000 AS customer,
+       (ARRAY['São Paulo', 'Recife', 'Belém'])[n % 3 + 1] AS city,
        n % 17 AS quantity, (n * 7919 % 1000000 / 100.0)::numeric(12, 2) AS amount, n % 2 = 0 AS paid,
        timestamptz '2026-01-01' + n * interval '97 s' AS placed_at,
-       CASE n % 5 WHEN 0 THEN NULL WHEN 1 THEN 'ring twice, then wait' ELSE 'leave it at door ' || n % 999 END AS note
+       CASE n % 5 WHEN 0 THEN NULL WHEN 1 THEN 'ring twice, then wait'
+                  ELSE 'leave it at door ' || n % 999 END AS note
 FROM generate_series(1::bigint, {rows}) n"""
 BRAZILIAN = """
 SELECT id, customer, city, quantity, translate(to_char(amount, 'FM9,990.00'), ',.', '.,') AS amount,
-       CASE WHEN paid THEN 'Sim' ELSE 'Não' END AS paid, to_char(placed_at, 'DD/MM/YYYY HH24:MI:SS') AS placed_at, note
+       CASE WHEN paid THEN 'Sim' ELSE 'Não' END AS paid,
+       to_char(placed_at, 'DD/MM/YYYY HH24:MI:SS') AS placed_at, note
 FROM ({orders}) orders"""
 EXPORTS = {
     "clean.csv": "COPY ({orders}) TO STDOUT (FORMAT csv, HEADER)",
@@ -117,7 +120,7 @@ def main():
         share, growth = speed(database, Path(directory)), memory(database, Path(directory))
     if share < LEAST_SHARE or growth > MOST_GROWTH:
         sys.exit(
-            f"Missed: {share:.2f}x COPY (at least {LEAST_SHARE}), {growth:.2f}x memory (at most {MOST_GROWTH})"
+            f"Missed: {share:.2f}x COPY (least {LEAST_SHARE}), {growth:.2f}x memory (most {MOST_GROWTH})"
         )
 
 

@@ -26,7 +26,7 @@ def demo(arguments: argparse.Namespace) -> int:
     for name in [name for name in os.environ if name.startswith("PG")]:
         del os.environ[name]
     try:
-        return (_playground if arguments.ui else _tour).run(Screen())
+        return _playground.run(Screen()) if arguments.ui else _tour.run(Screen())
     except DemoError as error:  # It quotes a log, whose lines are to stay lines.
         print(f"error: {error}", file=sys.stderr)
         return 1

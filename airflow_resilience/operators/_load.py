@@ -173,12 +173,13 @@ def _resumable(source: Any, context: Context) -> Any:
     task = context["ti"]
     map_index = -1 if task.map_index is None else task.map_index
     # max_tries stays the same over retries and deferrals, and rises when the task is cleared.
+    # The run's start tells it from a deleted run of the same id.
     return source._resumable(
         Attempt(
             dag_id=task.dag_id,
             task_id=task.task_id,
             run_id=task.run_id,
             map_index=map_index,
-            series=str(task.max_tries),
+            series=f"{task.max_tries} {context['dag_run'].start_date}",
         )
     )

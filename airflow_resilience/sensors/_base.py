@@ -74,6 +74,7 @@ class ResilientSensor(BaseSensorOperator):
         self.deferrable = deferrable
         self.policy = policy
         self._pace: pacing.Pace | None = None
+        self._to_render = [name for name in self.template_fields if is_unresolved(getattr(self, name, None))]
 
     def poke(self, context: Context) -> bool | PokeReturnValue:
         pace = self._pace or self._paced_from(time.time())
@@ -81,6 +82,7 @@ class ResilientSensor(BaseSensorOperator):
 
     def execute(self, context: Context, event: Mapping[str, Any] | None = None) -> Any:
         try:
+            self._check_rendered()
             return self._resume(context, event) if event else self._wait(context, self._started_at(context))
         except (*_DECIDED, compat.AirflowRescheduleException):
             raise
@@ -131,6 +133,13 @@ class ResilientSensor(BaseSensorOperator):
             if _secrets.holds_known(asked)
             else None
         )
+
+    def _check_rendered(self) -> None:
+        """Without its endpoint or its condition, a sensor would be met by any answer."""
+        for name in self._to_render:
+            if (value := getattr(self, name)) is None or value == "":
+                message = f"{name} came out as {value!r}. Check its template, or the task that returns it."
+                self._fail(ConfigError(message, config_key=name))
 
     def _started_at(self, context: Context) -> float:
         first = context["ti"].get_first_reschedule_date(context) if self.reschedule else None

@@ -14,7 +14,7 @@ from airflow_resilience._core.sensing.sighting import Sighting
 from airflow_resilience.auth import Auth, _checked, _serialize
 from airflow_resilience.errors import ConfigError
 from airflow_resilience.sensors import _secrets
-from airflow_resilience.sensors._base import ResilientSensor, check_expressions, why_not_stored
+from airflow_resilience.sensors._base import ResilientSensor, check_expressions, is_unresolved, why_not_stored
 
 if TYPE_CHECKING:
     from airflow_resilience._core.http.client import Client
@@ -60,6 +60,8 @@ class ResilientHttpSensor(ResilientSensor):
     ) -> None:
         if str(method).upper() not in _READING_METHODS:
             check.refuse("method", method, "GET, HEAD or POST, since a sensor only reads")
+        if not (isinstance(endpoint, str) or is_unresolved(endpoint)):
+            check.refuse("endpoint", endpoint, "a path")
         check_expressions(until=until, fail_when=fail_when, result=result)
         if response_check is not None and not (callable(response_check) and until is None and result is None):
             message = "response_check must be a function, and takes the place of until and result."

@@ -270,6 +270,22 @@ def test_a_deadline_reaches_every_form_of_channel(notifier, webhook, mailbox):
     assert heard == ["run_late", "sync"]
 
 
+@pytest.mark.parametrize(
+    ("hostname", "says"), [("", "It never started"), ("worker-3", "last ran on worker-3")]
+)
+def test_a_task_that_airflow_ends_from_outside_is_given_its_likely_cause(notifier, webhook, hostname, says):
+    context = failure(None)
+    context["ti"].hostname = hostname
+    del context["exception"]
+
+    notifier()(context)
+
+    [request] = webhook.requests
+    assert request.json["error"]["code"] == "no_capacity"
+    assert "names no cause" in request.json["text"]
+    assert says in request.json["text"]
+
+
 def test_an_alert_that_a_redirect_swallowed_is_not_counted_as_sent(notifier, webhook, events):
     webhook.on("/alerts", Reply(302, headers={"Location": "/login"}), 200)
 

@@ -95,7 +95,11 @@ def wait_for_failures(deployment, run, tasks):
 def triggers(deployment):
     fernet = Fernet(deployment.environment["AIRFLOW__CORE__FERNET_KEY"])
     rows = deployment.query("SELECT content FROM history WHERE kind = 'trigger'")
-    return "\n".join(f"{row['classpath']} {fernet.decrypt(row['kwargs'])}" for (row,) in rows)
+
+    def in_clear(kwargs):  # Airflow does not encrypt those that come from a worker.
+        return kwargs if kwargs.startswith("{") else fernet.decrypt(kwargs).decode()
+
+    return "\n".join(f"{row['classpath']} {in_clear(row['kwargs'])}" for (row,) in rows)
 
 
 def everything_readable(deployment, api):

@@ -9,8 +9,14 @@ QUICK = Policy(base_delay=0.01, max_delay=0.05)
 
 
 @pytest.fixture
-def hook(db):
-    return ResilientPostgresHook(postgres_conn_id=db.conn_id, policy=QUICK)
+def new_hook(db):
+    """Each thread gets a hook of its own, as each task does."""
+    return lambda: ResilientPostgresHook(postgres_conn_id=db.conn_id, policy=QUICK)
+
+
+@pytest.fixture
+def hook(new_hook):
+    return new_hook()
 
 
 @pytest.fixture
@@ -24,3 +30,37 @@ def role(db, add_connection):
 
     db.execute(f"CREATE ROLE {Role.name} LOGIN PASSWORD 'sesame-1'")
     return Role
+
+
+@pytest.fixture
+def wait_for_lock(db):
+    """Returns once a session is waiting for a lock."""
+    waiting = (
+        "SELECT true FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    )
+    return lambda: db.wait_for(waiting)
+
+
+@pytest.fixture(params=["replace", "exchange"])
+def strategy(request):
+    return request.param
+
+
+@pytest.fixture
+def facts(db):
+    """A table with a partition for each of two days, and a function that reads it."""
+    db.execute("""
+        CREATE TABLE facts (id int, day date, note text, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
+        CREATE TABLE facts_1 PARTITION OF facts FOR VALUES FROM ('2026-01-01') TO ('2026-01-02');
+        CREATE TABLE facts_2 PARTITION OF facts FOR VALUES FROM ('2026-01-02') TO ('2026-01-03');
+        INSERT INTO facts VALUES (1, '2026-01-01', 'old'), (2, '2026-01-01', 'old'), (1, '2026-01-02', 'next')""")
+    return lambda: db.rows("SELECT extract(day FROM day)::int, id, note FROM facts ORDER BY 1, 2")
+
+
+@pytest.fixture
+def tables(db):
+    """A function that lists the database's tables, temporary ones too."""
+    query = """
+        SELECT relname FROM pg_class WHERE relkind = 'r'
+        AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace) ORDER BY 1"""
+    return lambda: [name for (name,) in db.rows(query)]

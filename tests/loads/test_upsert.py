@@ -2,10 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from airflow_resilience.errors import ConfigError, StorageError, ValidationError
+from airflow_resilience.errors import ConfigError, OutcomeUnknownError, StorageError, ValidationError
 from airflow_resilience.result import LoadResult
-
-WAITING = "SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
 
 
 @pytest.fixture(autouse=True)
@@ -188,9 +186,11 @@ def test_a_partitioned_target(db, hook):
     assert db.rows("SELECT tableoid::regclass::text, a FROM p ORDER BY id") == [("low", "y"), ("high", "z")]
 
 
-def test_loads_at_once_end_as_if_one_ran_after_the_other(db, hook):
+def test_loads_at_once_end_as_if_one_ran_after_the_other(db, new_hook):
     def load(n):
-        return hook.upsert("t", [{"id": key, "b": n} for key in range(500)[:: 1 if n % 2 else -1]], key="id")
+        return new_hook().upsert(
+            "t", [{"id": key, "b": n} for key in range(500)[:: 1 if n % 2 else -1]], key="id"
+        )
 
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(load, range(6)))
@@ -208,12 +208,12 @@ def test_loads_at_once_end_as_if_one_ran_after_the_other(db, hook):
         ("INSERT INTO t VALUES (1)", "DELETE FROM t", LoadResult(read=1, inserted=1)),
     ],
 )
-def test_a_writer_that_does_not_take_our_lock(db, hook, before, theirs, expected):
+def test_a_writer_that_does_not_take_our_lock(db, hook, wait_for_lock, before, theirs, expected):
     db.execute(before)
     with ThreadPoolExecutor(1) as pool, db.connect() as other:
         other.execute(theirs)
         load = pool.submit(hook.upsert, "t", [{"id": 1, "a": "ours"}], key="id")
-        db.wait_for(WAITING)
+        wait_for_lock()
         other.commit()
         assert load.result() == expected
     assert db.value("SELECT a FROM t WHERE id = 1") == "ours"
@@ -239,3 +239,36 @@ def test_given_ids_move_the_sequence_on(db, hook, kind, existing):
     hook.upsert("s", [{"id": 1, "n": 1, "twice": 0}, {"id": 5, "n": 2, "twice": 0}], key="id")
     db.execute("INSERT INTO s (n) VALUES (3)")
     assert db.rows("SELECT * FROM s ORDER BY id") == [(1, 1, 2), (5, 2, 4), (6, 3, 6)]
+
+
+def test_a_version_given_as_a_constant_is_stored_even_where_nothing_else_changes(db, hook):
+    for version, value in [(1, "x"), (3, "x"), (2, "late")]:
+        hook.upsert("t", [{"id": 1, "a": value}], key="id", version_column="b", constants={"b": version})
+    assert stored(db) == [(1, "x", 3)]
+
+
+def test_an_identity_beside_the_key_may_be_given_but_not_changed(db, hook):
+    db.execute("ALTER TABLE t ADD n int GENERATED ALWAYS AS IDENTITY")
+    hook.upsert("t", [{"id": 1, "a": "old", "n": 10}], key="id")
+    hook.upsert("t", [{"id": 1, "a": "new", "n": 10}, {"id": 2, "a": "new"}], key="id")
+    with pytest.raises(ConfigError, match='"n" can only be updated to DEFAULT'):
+        hook.upsert("t", [{"id": 1, "a": "newer", "n": 99}], key="id")
+    assert db.rows("SELECT id, a, n FROM t ORDER BY id") == [(1, "new", 10), (2, "new", 11)]
+
+
+def test_sql_that_adds_up_is_not_repeated_after_a_commit_in_doubt(db, hook, postgres_proxy):
+    db.execute("INSERT INTO t VALUES (1, 'x', 10)")
+    postgres_proxy.cut(delivered=True, skip=1)
+    with pytest.raises(OutcomeUnknownError):
+        hook.upsert("t", [{"id": 1, "b": 1}], key="id", update={"b": "old.b + new.b"})
+    assert stored(db) == [(1, "x", 11)]
+
+
+def test_a_row_hidden_by_row_security_is_not_overwritten(db, role):
+    db.execute(f"""
+        INSERT INTO t VALUES (1, 'theirs'), (2, 'ours'); GRANT SELECT, INSERT, UPDATE ON t TO {role.name};
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON t USING (a = 'ours')""")
+    role.hook.upsert("t", [{"id": n, "a": "ours", "b": 0} for n in (2, 3)], key="id")
+    with pytest.raises(ValidationError, match="row 1, column 'id'"):
+        role.hook.upsert("t", [{"id": 1, "a": "ours"}], key="id")
+    assert stored(db) == [(1, "theirs", 7), (2, "ours", 0), (3, "ours", 0)]

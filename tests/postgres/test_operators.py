@@ -243,7 +243,8 @@ class TestStopping:
         db.execute("""
             CREATE FUNCTION slow(id int) RETURNS bool LANGUAGE sql AS
                 'SELECT pg_sleep(CASE id WHEN 2 THEN 200 ELSE 0 END) IS NOT NULL';
-            CREATE TABLE items (id int CHECK (slow(id)), day date, PRIMARY KEY (id, day)) PARTITION BY LIST (day);
+            CREATE TABLE items (id int CHECK (slow(id)), day date, PRIMARY KEY (id, day))
+                PARTITION BY LIST (day);
             CREATE TABLE items_1 PARTITION OF items FOR VALUES IN ('2026-01-01');
             INSERT INTO items VALUES (1, '2026-01-01')""")
         common = {"task_id": "load", "conn_id": "warehouse", "table": "items"}

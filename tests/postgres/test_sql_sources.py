@@ -55,7 +55,8 @@ def staging(db):
     db.execute("""
         CREATE TABLE "Staging %" (id int, "100%" text, day date, load_id text);
         INSERT INTO "Staging %" VALUES
-            (1, 'a', '2026-01-01', 'run''1'), (2, NULL, '2026-01-02', 'run''1'), (3, 'c', '2026-01-03', 'run2');
+            (1, 'a', '2026-01-01', 'run''1'), (2, NULL, '2026-01-02', 'run''1'),
+            (3, 'c', '2026-01-03', 'run2');
         CREATE TABLE target (id int PRIMARY KEY, "100%" text, day date)""")
     return '"Staging %"'
 
@@ -115,7 +116,7 @@ def test_where(where, ids, staging):
     "day", ["02/01/2026", "2026-01-01 23:00:00+00:00", datetime(2026, 1, 2, 3), ["2026-01-01", "today"]]
 )
 def test_a_date_that_the_server_would_guess_at_or_cut_is_refused(day, staging):
-    with pytest.raises(ConfigError, match="In where, .* for 'day'"):
+    with pytest.raises(ConfigError, match=r"In where, .* for 'day'"):
         list(TableSource(staging, {"day": day}, conn_id="warehouse"))
 
 
@@ -217,9 +218,9 @@ def test_a_slow_consumer_holds_no_connection_and_a_replica_can_be_read(db, other
 
 
 def test_a_day_of_timestamps_is_midnight_to_midnight_in_its_zone(db):
-    db.execute(
-        "CREATE VIEW hours AS SELECT n, timestamptz '2026-01-01Z' + n * interval '1h' AS at FROM generate_series(0, 48) n"
-    )
+    db.execute("""
+        CREATE VIEW hours AS
+        SELECT n, timestamptz '2026-01-01Z' + n * interval '1h' AS at FROM generate_series(0, 48) n""")
     source = TableSource(
         "hours", {"at": Interval.day("2026-01-01", tz="America/Sao_Paulo")}, conn_id="warehouse"
     )

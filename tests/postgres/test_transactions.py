@@ -324,6 +324,34 @@ def test_work_may_not_end_its_transaction(end, hook, ledger):
     assert (work.attempts, ledger()) == (1, [])
 
 
+def test_work_that_would_run_after_the_commit_is_refused(hook):
+    def generator(connection):
+        yield Work()(connection)
+
+    async def coroutine(connection):
+        Work()(connection)
+
+    for work in (generator, coroutine):
+        with pytest.raises(ConfigError, match="after the COMMIT"):
+            hook.run_transaction(work)
+
+
+def test_the_server_stops_the_statement_of_a_client_that_is_gone(db):
+    if db.connection.info.server_version < 140000:
+        pytest.skip("client_connection_check_interval came with PostgreSQL 14")
+
+    def vanish(connection):
+        db.wait_for(SLEEPING)
+        with socket.fromfd(connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as ours:
+            ours.shutdown(socket.SHUT_RDWR)
+
+    with ThreadPoolExecutor() as pool, pytest.raises(StorageError, match="unavailable"):
+        touchy(max_attempts=1).run_transaction(
+            lambda connection: (pool.submit(vanish, connection), connection.execute("SELECT pg_sleep(200)"))
+        )
+    db.wait_for(f"SELECT ({SLEEPING}) = 0")
+
+
 def test_work_that_committed_by_sql_is_not_repeated(hook, ledger):
     work = Work(f"COMMIT; {raising('40001')}")
     with pytest.raises(ConfigError, match="must not commit"):

@@ -34,6 +34,7 @@ def test_holding_a_slot_is_an_explicit_choice(default_deferrable, options, expec
     ("key", "build"),
     [
         ("mode", lambda: http_sensor(mode="deferred")),
+        ("endpoint", lambda: http_sensor(endpoint=None)),
         ("method", lambda: http_sensor(method="DELETE")),
         ("method", lambda: http_sensor(method="HEAD", until="done")),
         ("until", lambda: http_sensor(until="status = 'done'")),
@@ -70,6 +71,25 @@ def test_response_check_sees_only_answers_and_may_push_a_value(api):
 
     assert http_sensor(response_check=check, **POKE).execute(CONTEXT) == "two"
     assert seen == [('{"n": 1}', CONTEXT["ti"]), ('{"n": 2}', CONTEXT["ti"])]
+
+
+def test_an_endpoint_from_another_task_is_polled_and_a_missing_one_is_not_taken_for_the_root(run_dag, api):
+    from airflow.sdk import DAG, task
+
+    api.on("/", 200)
+    api.on("/jobs/7", 404, 200)
+    with DAG("handed_over") as dag:
+        http_sensor(task_id="known", endpoint=task(lambda: "jobs/7", task_id="submit")())
+        http_sensor(task_id="lost", endpoint=task(lambda: None, task_id="forget")(), soft_fail=True)
+        http_sensor(task_id="blank", endpoint="{{ dag_run.conf.get('job', '') }}")
+
+    run = run_dag(dag)
+
+    assert run.states["known"] == "success"
+    assert {name: error.config_key for name, error in run.errors.items()} == dict.fromkeys(
+        ("lost", "blank"), "endpoint"
+    )
+    assert [request.path for request in api.requests] == ["/jobs/7"] * 2
 
 
 def is_met(sensor, **context):

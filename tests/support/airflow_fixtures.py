@@ -38,7 +38,7 @@ def migrated_metadata(tmp_path_factory):
 
 @pytest.fixture
 def run_dag(migrated_metadata):
-    """``run_dag(dag, **options of dag.test)`` returns a ``LocalRun``. Each test starts with empty metadata."""
+    """``run_dag(dag, **options of dag.test)`` returns a ``LocalRun``. Each test has empty metadata."""
     from tests.support import local_runs
 
     local_runs.reset(migrated_metadata)

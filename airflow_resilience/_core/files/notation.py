@@ -25,7 +25,7 @@ class Notation:
         return re.compile(r"(?s)\S(?:.*\S)?")
 
     def all_at_once(self, cells: Sequence[str], shapes: Collection[str], convention: str) -> list[str] | None:
-        """A column of COPY text, rewritten as ``readings`` would. ``None`` if any cell needs a closer look."""
+        """A column of COPY text, rewritten as ``readings`` would. ``None`` if a cell needs a closer look."""
         return None
 
     def readings(self, cell: str) -> dict[str, str]:

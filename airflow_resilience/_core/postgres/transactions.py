@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -61,6 +62,7 @@ class Transactions:
                 if session.writable:
                     call.answered()
                 result = work(session)
+                _check_has_run(result)
                 self._check_committable(session, operation)
                 committing = session.committing = True
                 session.execute("COMMIT")
@@ -205,6 +207,15 @@ class _Joined(Transactions):
                 raise
             self._check_committable(connection, operation)
         return result
+
+
+def _check_has_run(result: object) -> None:
+    if inspect.isgenerator(result) or inspect.iscoroutine(result):
+        result.close()
+        message = (
+            "The work returned a generator or a coroutine, whose statements would come after the COMMIT."
+        )
+        raise ConfigError(message, config_key="work")
 
 
 @contextmanager

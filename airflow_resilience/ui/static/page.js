@@ -103,8 +103,8 @@ function draw(overview) {
     if (!circuits.some((circuit) => circuit.name === name)) rows.delete(name), row.remove();
   }
   circuits.forEach((circuit) => drawRow(circuit, overview));
-  const troubled = circuits.filter((circuit) => stateOf(circuit) !== "closed").length;
-  setText(byId("summary"), troubled ? `${troubled} of ${circuits.length} holding calls back` : "All calls pass");
+  const troubled = circuits.filter((circuit) => circuit.seconds_left || circuit.paused_seconds).length;
+  setText(byId("summary"), troubled ? `${troubled} of ${circuits.length} holding calls back` : "No call is held back");
   setText(byId("span-label"), `Outages, last ${byId("span").selectedOptions[0].text}`);
   setText(byId("store"), `State store: ${overview.store}`);
   setBanner("warning", overview.warning);

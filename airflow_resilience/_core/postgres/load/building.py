@@ -15,7 +15,7 @@ from airflow_resilience._core.postgres.load.slot import Slot, find_slot
 from airflow_resilience._core.postgres.load.sql import Sql, listed, literal, quote, suffixed
 from airflow_resilience._core.postgres.load.staging import Staging
 
-#: Then a digest of the table and bounds, and a random part. A build's comment is when it was finished.
+#: Then a digest of the table and bounds, and a random part. A build's comment starts with the time of its last step.
 PREFIX = "_resilience_build_v1_"
 BOUNDS_CHECK = "_resilience_bounds"
 
@@ -29,9 +29,14 @@ SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint c WHERE conrelid = 
   AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = c.conparentid AND p.conrelid = c.conrelid)"""
 
 
+class BuildGone(Exception):
+    """Another exchange of this partition took it for a leftover, or our own COMMIT in doubt went through."""
+
+
 class Builder(Replacer):
     copy_options = "ENCODING 'UTF8', FREEZE"
     slot: Slot
+    _frozen = False
 
     def check_table(self, sql: Sql) -> None:
         self.slot = find_slot(sql, self.table, self.partition)
@@ -43,11 +48,11 @@ class Builder(Replacer):
         #: Every table that this load has begun to build.
         self.built: list[str] = []
 
-    def begin(self, sql: Sql) -> None:
+    def create(self, sql: Sql) -> None:
+        """In a short transaction of its own: its lock on the parent would hold up every other exchange."""
         sql.run(f"LOCK TABLE ONLY {self.table.sql} IN ACCESS SHARE MODE")  # Keeps the occupant in its place.
         model = self.slot.occupant(sql) or self.table
         self._token = secrets.token_hex(4)
-        self._frozen = False
         self.relation = f"{quote(model.schema)}.{quote(self.family + self._token)}"
         self.built.append(self.relation)
         native.create_like(sql, self.table, self.relation, model.oid)
@@ -58,9 +63,18 @@ class Builder(Replacer):
             if column.identity and column.sequence:
                 changes.append(f"ALTER {column.sql} SET DEFAULT nextval({literal(column.sequence)})")
         sql.run(f"ALTER TABLE {self.relation} {', '.join(changes)}")
+        self._stamp(sql, "created")
+
+    def begin(self, sql: Sql) -> None:
+        try:
+            sql.run(f"LOCK TABLE {self.relation}")
+        except psycopg.errors.UndefinedTable:
+            raise BuildGone from None
+        if sql.value("SELECT obj_description($1::regclass, 'pg_class') LIKE '% built'", self.relation):
+            raise BuildGone
 
     def lock(self, sql: Sql) -> None:
-        """Nobody else sees the table yet."""
+        """No other load writes this table."""
 
     def mend(self, sql: Sql, error: psycopg.Error) -> bool:
         return False
@@ -72,7 +86,8 @@ class Builder(Replacer):
 
     def clear(self, sql: Sql) -> int:
         sql.run(f"TRUNCATE {self.relation}")  # FREEZE needs that in the very subtransaction of its COPY.
-        return int(sql.value(f"SELECT count(*) FROM {self.table.sql} WHERE {self.condition}"))
+        with sql.savepoint(keep=False):  # Lets go of the parent.
+            return int(sql.value(f"SELECT count(*) FROM {self.table.sql} WHERE {self.condition}"))
 
     def copied(self, sql: Sql) -> None:
         self._add_indexes_and_keys(sql)
@@ -85,8 +100,11 @@ class Builder(Replacer):
             if column.identity:
                 sql.run(f"ALTER TABLE {self.relation} ALTER {column.sql} DROP DEFAULT")
         sql.run(f"ANALYZE {self.relation}")
-        finished = sql.value("SELECT extract(epoch FROM clock_timestamp())::bigint::text")
-        sql.run(f"COMMENT ON TABLE {self.relation} IS {literal(finished)}")
+        self._stamp(sql, "built")
+
+    def _stamp(self, sql: Sql, step: str) -> None:
+        now = sql.value("SELECT extract(epoch FROM clock_timestamp())::bigint")
+        sql.run(f"COMMENT ON TABLE {self.relation} IS '{now} {step}'")
 
     def _add_indexes_and_keys(self, sql: Sql) -> None:
         for number, (constraint, unique, index) in enumerate(sql.rows(_INDEXES, self.table.oid), 1):

@@ -96,6 +96,8 @@ class Codec:
             return [NULL] * len(values)
         if kinds == {str}:
             return self._strings(values, has_null)
+        if kinds <= {dict, list} and self.column.type.name in ("json", "jsonb"):
+            return _documents(values)
         if kinds <= self._like_json and (datetime not in kinds or self._zones_are_simple(values)):
             return self._through_json(values, float in kinds)
         return None
@@ -131,6 +133,13 @@ class Codec:
         return not any(
             offset.total_seconds() % 60 for offset in set(map(datetime.utcoffset, present)) if offset
         )
+
+
+def _documents(values: Sequence[Any]) -> Sequence[str] | None:
+    if (lines := documents.json_lines(values)) is None:
+        return None
+    cells = lines.replace("\\", "\\\\").split("\n")[:-1]  # JSON has no bare tab or line break.
+    return [NULL if cell == "null" else cell for cell in cells]
 
 
 def _is_unicode(text: str) -> bool:

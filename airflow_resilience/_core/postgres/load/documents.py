@@ -19,6 +19,7 @@ from airflow_resilience._core.postgres.load.unfit import Unfit
 DOCUMENT = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true\b|false\b|null\b))')
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _DEEPEST_RECORD = 100
+_INEXPRESSIBLE = (TypeError, ValueError, RecursionError, msgspec.EncodeError)
 
 
 def builtin(value: Any) -> Any:
@@ -44,8 +45,19 @@ def json_text(value: Any) -> str:
         text = _encode(value).decode()
         if "null" in text:
             _refuse_non_finite(value)
-    except (TypeError, ValueError, RecursionError, msgspec.EncodeError):
+    except _INEXPRESSIBLE:
         raise Unfit("holds something that JSON cannot express") from None
+    return text
+
+
+def json_lines(values: Sequence[Any]) -> str | None:
+    """A line for each value, or ``None`` where ``json_text`` would refuse one."""
+    try:
+        text = _encoder.encode_lines(values).decode()
+        if text.count("null") != values.count(None):
+            _refuse_non_finite(values)
+    except (*_INEXPRESSIBLE, Unfit):
+        return None
     return text
 
 
@@ -71,7 +83,8 @@ def _simplify(value: Any) -> Any:
     raise TypeError(type(value).__name__)
 
 
-_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_simplify).encode
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_simplify)
+_encode = _encoder.encode
 
 
 def _refuse_non_finite(value: Any) -> None:

@@ -62,7 +62,7 @@ def _copy(sql: Sql, job: Job, supply: Supply, writer: Writer) -> LoadResult:
             with sql.savepoint():
                 return _copy_locked(sql, job, supply, writer)
         except psycopg.Error as error:
-            if failures.is_transient(error) or isinstance(error, psycopg.OperationalError):
+            if _is_about_the_server(error):
                 raise
             if not writer.mend(sql, error):
                 break
@@ -88,6 +88,12 @@ def _copy_locked(sql: Sql, job: Job, supply: Supply, writer: Writer) -> LoadResu
     loaded = (job.table.columns[name] for name in supply.somewhere)
     sequences.catch_up(sql, loaded, f"{writer.relation} WHERE {writer.condition}")
     return LoadResult(read=read, inserted=copied, rejected=len(job.rejects), deleted=deleted)
+
+
+def _is_about_the_server(error: psycopg.Error) -> bool:
+    """Staging would not help, and after a cancelled statement nobody wants it."""
+    is_operational = isinstance(error, psycopg.OperationalError) and not is_about_data(error)
+    return is_operational or failures.is_transient(error)
 
 
 def _is_whole(columns: tuple[str, ...], writer: Writer) -> bool:

@@ -11,7 +11,7 @@ import psycopg
 from airflow_resilience._core import events
 from airflow_resilience._core.postgres import failures
 from airflow_resilience._core.postgres.load import engine
-from airflow_resilience._core.postgres.load.building import BOUNDS_CHECK, PREFIX, Builder
+from airflow_resilience._core.postgres.load.building import BOUNDS_CHECK, PREFIX, Builder, BuildGone
 from airflow_resilience._core.postgres.load.job import Job
 from airflow_resilience._core.postgres.load.slot import Child, refuse
 from airflow_resilience._core.postgres.load.sql import Sql, literal, quote
@@ -25,9 +25,10 @@ _READER_STALL = "200ms"  # For each lock. Readers queue behind a request for one
 _CONTENDED = (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected)
 
 _LEFTOVERS = """
-SELECT oid::regclass::text FROM pg_class, obj_description(oid, 'pg_class') AS finished
+SELECT oid::regclass::text FROM pg_class c, obj_description(oid, 'pg_class') AS stamp
 WHERE starts_with(relname, $1) AND relkind = 'r' AND NOT relispartition AND pg_has_role(relowner, 'USAGE')
-  AND (starts_with(relname, $2) OR extract(epoch FROM now()) - substring(finished, '^[0-9]+$')::bigint > $3)"""
+  AND (starts_with(relname, $2) OR extract(epoch FROM now()) - substring(stamp, '^[0-9]+')::bigint > $3)
+  AND NOT EXISTS (SELECT FROM pg_locks WHERE relation = c.oid AND mode = 'AccessExclusiveLock')"""
 
 _GRANTS = """
 SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, is_grantable
@@ -41,29 +42,29 @@ FROM pg_class c LEFT JOIN pg_class toast ON toast.oid = c.reltoastrelid,
 WHERE c.oid = $1::oid"""
 
 
-class _BuildGone(Exception):
-    """Another exchange of this partition took it for a leftover, or our own COMMIT in doubt went through."""
-
-
 def exchange(job: Job, builder: Builder) -> LoadResult:
+    try:
+        result = _build_and_attach(job, builder)
+    except BaseException:
+        _tidy(job, builder, succeeded=False)
+        raise
+    _tidy(job, builder, succeeded=True)
+    return result
+
+
+def _build_and_attach(job: Job, builder: Builder) -> LoadResult:
     def build(sql: Sql) -> LoadResult:
         builder.begin(sql)
         result = engine.fill(sql, job, builder)
         builder.finish(sql)
         return result
 
-    try:
-        while True:
-            try:
-                result = _attach_patiently(job, builder, job.transact(build))
-            except _BuildGone:
-                continue
-            break
-    except BaseException:
-        _tidy(job, builder, succeeded=False)
-        raise
-    _tidy(job, builder, succeeded=True)
-    return result
+    while True:
+        job.transact(builder.create)
+        try:
+            return _attach_patiently(job, builder, job.transact(build))
+        except BuildGone:
+            events.emit("exchange_rebuilding", table=job.table.sql)
 
 
 def _attach_patiently(job: Job, builder: Builder, built: LoadResult) -> LoadResult:
@@ -113,7 +114,7 @@ def _attach(sql: Sql, builder: Builder) -> int:
     try:
         sql.run(f"LOCK TABLE {', '.join([build, *children])} IN SHARE UPDATE EXCLUSIVE MODE")
     except psycopg.errors.UndefinedTable:
-        raise _BuildGone from None
+        raise BuildGone from None
     slot.refuse_losses(sql)
     deleted = int(sql.value(f"SELECT count(*) FROM {old.sql}")) if old else 0
     _take_over(sql, build, old)
@@ -149,7 +150,7 @@ def _take_over(sql: Sql, build: str, old: Child | None) -> None:
 
 
 def _tidy(job: Job, builder: Builder, *, succeeded: bool) -> None:
-    """Drop our own builds, old ones that a killed worker left and, after a success, any for this partition."""
+    """Drop our own builds, old ones that a killed worker left and, after a success, idle ones for this partition."""
 
     def drop(sql: Sql) -> None:
         sql.run(f"SET LOCAL lock_timeout = '{_READER_STALL}'")

@@ -15,13 +15,16 @@ def is_frame(rows: object) -> bool:
 
 
 def rows(frame: Any) -> Iterator[dict[Any, Any]]:
-    """Column by column, since a row taken whole would turn its integers into floats. The index is left out."""
+    """Column by column, since a row taken whole would turn its integers into floats."""
+    # After groupby or set_index the index holds data. Without a name it only numbers the rows.
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
     names = list(frame.columns)
     if len(set(names)) != len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise ConfigError(f"The DataFrame has two columns named {twice!r}.", config_key="rows")
     if len(frame) and not names:
-        raise ConfigError("The DataFrame has no columns. Its index is not loaded.", config_key="rows")
+        raise ConfigError("The DataFrame has no columns, and its index has no name.", config_key="rows")
     for start in range(0, len(frame), _SLICE):
         columns = [_values(series) for _, series in frame.iloc[start : start + _SLICE].items()]
         for values in zip(*columns, strict=True):

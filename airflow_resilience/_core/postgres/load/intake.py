@@ -36,13 +36,13 @@ def from_supply(staging: Staging, supply: Supply) -> None:
             staging.received = staging.copy(staging.name, supply)
     except psycopg.Error as error:
         # Some types, such as tsvector and hstore, report bad text as a syntax error.
-        if not is_about_data(error) and error.sqlstate not in ("42601", "54000", "54001"):
+        if not is_about_data(error) and error.sqlstate not in ("42601", "54001"):
             raise
         raw = sifting.create_raw(staging)
         staging.received = staging.copy(raw, supply)
     staging.somewhere, staging.everywhere = supply.somewhere, supply.everywhere
     if raw is not None:
-        sifting.sift(staging, raw, guarded=False)
+        sifting.sift(staging, raw)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def from_query(staging: Staging, query: Query, encoder: Encoder) -> None:
     staging.received = _over(staging.sql, query, head).rowcount
     staging.somewhere = staging.everywhere = set(values)
     if not typed:
-        sifting.sift(staging, relation, guarded=True)
+        sifting.sift(staging, relation, guarded=sources)
 
 
 def _fields(sql: Sql, query: Query) -> dict[str, _Field]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import astuple
 from datetime import datetime
 from typing import Any, TypeVar
@@ -24,7 +25,7 @@ from airflow_resilience._core.postgres.load.supply import Supply
 from airflow_resilience._core.postgres.load.table import describe
 from airflow_resilience._core.postgres.transactions import Transactions
 from airflow_resilience.checks import NotNull, Unique
-from airflow_resilience.errors import ConfigError, ResilienceError, ValidationError
+from airflow_resilience.errors import ConfigError, ResilienceError, StorageError, ValidationError
 from airflow_resilience.result import LoadResult
 
 _T = TypeVar("_T")
@@ -57,7 +58,18 @@ def transact(
             return result
         raise typed
 
-    return transactions.run(attempt, idempotent=idempotent, operation=what.split()[0])
+    with _attributed(transactions.conn_id, ValidationError, ConfigError, StorageError):
+        return transactions.run(attempt, idempotent=idempotent, operation=what.split()[0])
+
+
+@contextmanager
+def _attributed(conn_id: str, *kinds: type[ResilienceError]) -> Iterator[None]:
+    """Names the target's Connection in errors that name none, for alerts."""
+    try:
+        yield
+    except kinds as error:
+        error.source = error.source or conn_id
+        raise
 
 
 def _typed(error: psycopg.Error, what: str, conn_id: str) -> ResilienceError | None:
@@ -112,7 +124,8 @@ class Job:
         self.rows = self._open(rows._feed(destination) if isinstance(rows, Feeder) else rows)
         try:
             if isinstance(self.rows, Supply):
-                self.rows.read_ahead()
+                with _attributed(self._transactions.conn_id, ValidationError):
+                    self.rows.read_ahead()
             result = write()
         finally:
             self.rejects.close()

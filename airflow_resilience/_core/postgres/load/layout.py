@@ -91,7 +91,7 @@ class Picked(ByName):
         self._seen: list[Any] = []
         plain = {keys[0]: name for name, keys in self._keys.items() if len(keys) == 1}
         self.needs_python = len(plain) != len(self.picked)
-        self.field_columns = None if self.needs_python else plain
+        self.field_columns = plain
 
     def columns_for(self, fields: Sequence[Any]) -> dict[str, Any]:
         self._seen = self._seen or list(fields)

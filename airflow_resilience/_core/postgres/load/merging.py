@@ -32,7 +32,8 @@ class Merger(Writer):
     def __init__(self, table: Table, rule: MergeRule, constants: Collection[str]) -> None:
         self._table = table
         self._rule = rule
-        self._constants = constants
+        # A newer version must be stored, or a load that lies between the two could overwrite the row.
+        self._uncompared = {name for name in constants if name != rule.version or name == rule.touch}
         self._todo = ""
         self.relation = table.sql
         self.required = self.key = rule.key
@@ -113,7 +114,8 @@ class Merger(Writer):
             SELECT (SELECT count(*) FROM {rows}), count(*) FILTER (WHERE is_new), count(*) FILTER (WHERE NOT is_new)
             FROM {todo}""")
         if changed:
-            assignments = ", ".join(f"{column.sql} = {value}" for column, value in values.items())
+            joined = f"{rows} JOIN {self.relation} old ON {same_key}"
+            assignments = self._assignments(sql, values, joined)
             update = f"""
                 UPDATE {self.relation} old SET {assignments} FROM {rows}
                 WHERE new.{ORDINAL} IN (SELECT ordinal FROM {todo} WHERE NOT is_new) AND {same_key} AND {changes}"""
@@ -140,9 +142,19 @@ class Merger(Writer):
             values[column] = value
         return values
 
+    def _assignments(self, sql: Sql, values: Mapping[Column, str], joined: str) -> str:
+        """The server refuses to set a GENERATED ALWAYS identity, even to the value that it has."""
+        needed = (
+            f"{column.sql} = {value}"
+            for column, value in values.items()
+            if not column.always_identity
+            or sql.value(f"SELECT true FROM {joined} WHERE {self._changes({column: value})} LIMIT 1")
+        )
+        return ", ".join(needed)
+
     def _changes(self, values: Mapping[Column, str]) -> str:
         """Compares stored bytes: IS DISTINCT FROM fails on json, and calls '1 day' and '24 hours' the same."""
-        compared = {column: value for column, value in values.items() if column.name not in self._constants}
+        compared = {column: value for column, value in values.items() if column.name not in self._uncompared}
         if not compared:
             return "false"
         old = ", ".join(f"old.{column.sql}::{_comparable(column)}" for column in compared)

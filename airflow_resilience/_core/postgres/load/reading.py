@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import GEN_CLOSED, getgeneratorstate, isgenerator
+from itertools import chain, islice
 from typing import Any
 
 from airflow_resilience._core.feed import BadRow, RowBlock
@@ -16,7 +18,7 @@ _MOST_ROWS = 2000
 _BATCH_BYTES = 256 * 1024
 
 # A retried run_transaction calls a load again, with the iterator that its first attempt emptied.
-_emptied: deque[object] = deque(maxlen=16)
+_read: deque[object] = deque(maxlen=16)
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Reader:
         rows: list[dict[Any, Any] | BadRow] = []
         numbers: list[int] = []
         number = 0
-        for item in items:
+        for item in _first_reading(items):
             is_block = type(item) is RowBlock
             if rows and (is_block or len(rows) >= self._size):
                 yield Batch(rows, numbers)
@@ -88,20 +90,25 @@ class Reader:
                 numbers.append(number)
         if rows:
             yield Batch(rows, numbers)
-        _note_emptied(items, number)
 
 
-def _note_emptied(items: object, count: int) -> None:
+def _first_reading(items: Iterable[Any]) -> Iterable[Any]:
+    """The same items, unless they are an iterator that has already ended or raised."""
     if not isinstance(items, Iterator):
-        return
-    if count:
-        _emptied.append(items)
-    elif any(items is earlier for earlier in list(_emptied)):
+        return items
+    if isgenerator(items):  # Not remembered, which would put off its clean-up.
+        was_read = getgeneratorstate(items) == GEN_CLOSED
+    else:
+        was_read = any(items is earlier for earlier in list(_read))
+        _read.append(items)
+    head = list(islice(items, 1))
+    if was_read and not head:
         message = (
-            "rows is an iterator that an earlier load has read to its end. Pass a list, or make the iterator "
+            "rows is an iterator that has already been read to its end. Pass a list, or make the iterator "
             "anew for each load: inside the function, if it is one that run_transaction may repeat."
         )
         raise ConfigError(message, config_key="rows")
+    return chain(head, items)
 
 
 def _as_row(item: Any) -> dict[Any, Any] | BadRow:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from airflow_resilience._core.postgres.load.encoding import GIVEN
 from airflow_resilience._core.postgres.load.sql import listed, literal
 from airflow_resilience._core.postgres.load.staging import ORDINAL, Staging
@@ -25,14 +27,14 @@ def create_raw(staging: Staging) -> str:
     return staging.create_numbered([*columns, f"{_COLUMN} text", f"{_REASON} text"])
 
 
-def sift(staging: Staging, raw: str, *, guarded: bool) -> None:
+def sift(staging: Staging, raw: str, *, guarded: Collection[str] = ()) -> None:
     """Stage the good rows of ``raw`` and reject the others.
 
-    :param guarded: also refuse what a type would read with a loss, for text that Python has not seen
+    :param guarded: the columns whose text Python has not seen, where a lossy reading is refused too
     """
     columns = staging.loaded
     variables = "".join(f"v{column.position} {column.type.sql};" for column in columns)
-    steps = "".join(_step(column, guarded) for column in columns)
+    steps = "".join(_step(column, column.name in guarded) for column in columns)
     room = max(staging.rejects.room(staging.received + staging.rejects.by_client), 0) + 10
     # Assigning to a variable refuses text that is too long, which a cast would cut.
     program = f"""
@@ -72,7 +74,8 @@ def _loss(kind: Type, text: str, converted: str) -> tuple[str, str] | None:
         return f"length({text}) > {kind.length}", f"is too long for {kind.sql}"
     if kind.scale is not None:
         noise = f"CASE WHEN {text}::float8::text::numeric = {text}::numeric THEN 1e-15 ELSE 0 END"
-        condition = f"{converted} <> {text}::numeric AND abs({converted} - {text}::numeric) > abs({converted}) * ({noise})"
+        allowed = f"least(abs({converted}) * ({noise}), 1e{-kind.scale - 3})"
+        condition = f"{converted} <> {text}::numeric AND abs({converted} - {text}::numeric) > {allowed}"
         return condition, f"has more decimal places than {kind.sql} keeps"
     if kind.name in _MOMENTS:
         pattern, reason = _MOMENTS[kind.name]

@@ -40,7 +40,8 @@ def temporary_name() -> str:
 
 
 def is_about_data(error: psycopg.Error) -> bool:
-    return (error.sqlstate or "").startswith(("22", "23"))
+    """54000 is a value too large for its index or its type."""
+    return (error.sqlstate or "").startswith(("22", "23", "54000"))
 
 
 class Sql:

@@ -42,7 +42,7 @@ SELECT attnum, element, typname, type, modifier, format_type(type, modifier), fo
 FROM layer JOIN pg_type t ON t.oid = type WHERE typtype <> 'd' ORDER BY element DESC"""
 
 _COLUMNS = """
-SELECT attnum, attname, typname, attnotnull, attidentity <> '', attgenerated <> '',
+SELECT attnum, attname, typname, attnotnull, attidentity <> '', attidentity = 'a', attgenerated <> '',
        coalesce(pg_get_expr(adbin, adrelid), pg_get_expr(typdefaultbin, 0)),
        coalesce(' COLLATE ' || nullif(attcollation, 0)::regcollation, ''),
        CASE WHEN atthasdef OR attidentity <> '' THEN pg_get_serial_sequence($2, attname) END
@@ -85,6 +85,7 @@ class Column:
     declared_type: str
     not_null: bool
     identity: bool
+    always_identity: bool
     generated: bool
     default: str | None
     collate: str

@@ -98,9 +98,10 @@ def _would_round(text: str, scale: int) -> bool:
     """What binary arithmetic leaves in a float's last place, as in 0.1 + 0.2, is not a digit."""
     try:
         number = Decimal(text)
-        lost = _WIDE.subtract(number, number.quantize(Decimal(1).scaleb(-scale), context=_WIDE))
+        unit = Decimal(1).scaleb(-scale)
+        lost = _WIDE.subtract(number, number.quantize(unit, context=_WIDE))
         could_be_float = len(number.normalize(_WIDE).as_tuple().digits) <= 17
-        return abs(lost) > (abs(number) * _FLOAT_NOISE if could_be_float else 0)
+        return abs(lost) > (min(abs(number) * _FLOAT_NOISE, unit / 1000) if could_be_float else 0)
     except InvalidOperation:
         return False  # Not a finite number: that is for the server to judge.
 
