@@ -37,7 +37,7 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 try:
     from airflow.sdk.exceptions import AirflowRescheduleException, TaskDeferralTimeout
 except ImportError:  # Before Airflow 3.2.
-    from airflow.exceptions import AirflowRescheduleException, TaskDeferralTimeout
+    from airflow.exceptions import AirflowRescheduleException, TaskDeferralTimeout  # type: ignore[no-redef]
 
 __all__ = [
     "AirflowException",

@@ -12,13 +12,13 @@ def final(error: ResilienceError) -> ResilienceError:
     """The same error, as an ``AirflowFailException`` too. Raise it outside the ``except`` block."""
     if isinstance(error, AirflowFailException):
         return error
-    twin = _final_class(type(error))(error.message)
+    twin = _rebuild(type(error), error.message)
     twin.__dict__.update(vars(error))
     twin.__cause__ = error.__cause__
     return twin.with_traceback(error.__traceback__)
 
 
-def _rebuild(kind: type[ResilienceError], message: str) -> ResilienceError:
+def _rebuild(kind: type, message: str) -> ResilienceError:
     return _final_class(kind)(message)
 
 

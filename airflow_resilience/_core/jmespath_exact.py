@@ -57,7 +57,8 @@ class _Interpreter(visitor.TreeInterpreter):
         # Rows from Python code hold floats, and 0.1 differs from Decimal("0.1").
         sides = (self.visit(child, value) for child in node["children"])
         literals = [{"type": "known", "value": Decimal(repr(s)) if type(s) is float else s} for s in sides]
-        return super().visit_comparator({**node, "children": literals}, value)
+        evaluated: Any = {**node, "children": literals}
+        return super().visit_comparator(evaluated, value)
 
     def visit_known(self, node: Any, value: Any) -> Any:
         return node["value"]

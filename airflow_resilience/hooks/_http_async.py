@@ -136,7 +136,7 @@ class ResilientHttpAsyncHook(ResilientOptions, HttpAsyncHook):
             guard.overriding(**self._stock_retry),
             AsyncTransport(config.headers or {}, _basic_login(config.auth, source)),
             options.merged(config.extra_options),
-            self.auth and Credentials(self.auth, (await self._looked_up())[0]),
+            Credentials(self.auth, (await self._looked_up())[0]) if self.auth else None,
         )
         wants_srv = str(client.options.get("srv_lookup")).lower() in ("true", "t", "1", "yes", "y", "on")
         if not wants_srv or not hasattr(self, "_get_srv_base_urls_async"):  # Only recent providers have it.

@@ -175,7 +175,7 @@ class ResilientHttpHook(ResilientOptions, HttpHook):
         key = self._client_key, self._auth_type, self.adapter
         if (client := self._clients.get(key)) is None:
             client = self._clients[key] = self._new_client()
-        return client  # type: ignore[no-any-return]
+        return client
 
     def _client_for(self, session: requests.Session) -> Client:
         client = self._client()
@@ -202,7 +202,7 @@ class ResilientHttpHook(ResilientOptions, HttpHook):
             guard_for(source, self.policy),
             Transport(session),
             options.merged(self.merged_extra),
-            self.auth and Credentials(self.auth, connections.protected(self.get_connection(source))),
+            Credentials(self.auth, connections.protected(self.get_connection(source))) if self.auth else None,
             self._servers if getattr(self, "_srv_lookup_enabled", False) else tuple,
         )
 

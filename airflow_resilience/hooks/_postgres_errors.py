@@ -17,7 +17,7 @@ else:
     from psycopg2 import OperationalError
 
 
-class DatabaseUnavailable(StorageError, OperationalError):  # type: ignore[misc]
+class DatabaseUnavailable(StorageError, OperationalError):
     pass
 
 

@@ -108,6 +108,6 @@ def _contained(alert: Alert, channel: Channel) -> Iterator[None]:
         events.warn("alert.failed", error=why, alert=alert.diagnosis.message, **_fields(alert, channel))
 
 
-def _fields(alert: Alert, channel: Channel) -> dict[str, str]:
+def _fields(alert: Alert, channel: Channel) -> dict[str, Any]:
     about = {"conn_id": alert.diagnosis.conn_id} if alert.diagnosis.conn_id else {}
     return {"code": alert.diagnosis.code, "channel": channel.label, **about}

@@ -90,17 +90,18 @@ def _kind(error: BaseException) -> str:
     return _kind_of_sqlstate(error) or next(by_name, "unknown")
 
 
+def _kind_of_storage(error: errors.StorageError) -> str:
+    if error.sqlstate not in (None, "25006", "40003"):
+        return "refused"
+    return "dependency_down" if error.retryable else "unknown"
+
+
 def _kind_of_ours(error: errors.ResilienceError) -> str:
     for kind, code in _OURS.items():
         if isinstance(error, kind):
             return code
     if isinstance(error, errors.StorageError):
-        contended = error.sqlstate not in (None, "25006", "40003")
-        if code := _kind_of_sqlstate(error):
-            return code
-        return (
-            "dependency_down" if error.retryable and not contended else "refused" if contended else "unknown"
-        )
+        return _kind_of_sqlstate(error) or _kind_of_storage(error)
     if isinstance(error, errors.UpstreamError):
         if error.retryable:
             return "dependency_down"

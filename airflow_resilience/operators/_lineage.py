@@ -42,12 +42,16 @@ def _as_written(table: Any) -> str:
     return ".".join(quoted(name) if quote else name for name, quote in parts if name)
 
 
+def _schema_of(hook: ResilientPostgresHook, table: str) -> Any:
+    """Only the server knows where its search path finds a bare name."""
+    return hook.run_transaction(lambda db: db.execute(_SCHEMA_OF, [table]).fetchone(), idempotent=True)
+
+
 def _datasets(conn_id: str, table: str) -> list[Dataset]:
     hook = ResilientPostgresHook(conn_id, policy=Policy(max_attempts=1))
     try:
         *schema, name = split_table(table)
-        # Only the server knows where its search path finds a bare name.
-        found = schema or hook.run_transaction(lambda db: db.execute(_SCHEMA_OF, [table]).fetchone(), True)
+        found = schema or _schema_of(hook, table)
         server = hook.get_openlineage_database_info(hook.connection)
     except ResilienceError as error:
         events.warn("lineage_unknown", conn_id=conn_id, table=table, error=error.message)

@@ -74,7 +74,7 @@ class LoadOperator(StrictlyRendered):
         self._running: tuple[ResilientPostgresHook, int] | None = None
 
     @classmethod
-    def partial(cls, **kwargs: Any) -> Any:  # type: ignore[override]
+    def partial(cls, **kwargs: Any) -> Any:
         if "source" in kwargs:
             kwargs["source"] = as_source(kwargs["source"])
         templated = {name: value for name, value in kwargs.items() if name in cls.template_fields}

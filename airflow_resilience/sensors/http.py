@@ -144,7 +144,7 @@ class ResilientHttpSensor(ResilientSensor):
 
 
 def _statuses(given: object) -> list[int]:
-    statuses = list(given) if isinstance(given, Iterable) else [None]
+    statuses: list[Any] = list(given) if isinstance(given, Iterable) else [None]
     if not all(isinstance(status, int) and 200 <= status <= 599 for status in statuses):
         check.refuse("pending_statuses", given, "a list of HTTP statuses")
     if slowing := {429, 503} & set(statuses):

@@ -165,7 +165,7 @@ class HttpSource(Source):
             value = getattr(self, name)
             kind = expected.get(name, str)
             listless = name == "each" and isinstance(value, str | bytes | Mapping)
-            if listless or not isinstance(value, kind):  # type: ignore[arg-type]
+            if listless or not isinstance(value, kind):
                 wanted = "text" if kind is str else "a list or a source" if name == "each" else "a mapping"
                 # The value itself may be a secret.
                 raise ConfigError(f"{name} must be {wanted}, not {type(value).__name__}.", config_key=name)

@@ -31,7 +31,7 @@ class PollingTrigger(BaseTrigger):
 
     def __init__(self, plan: str, version: int = FORMAT_VERSION) -> None:
         # Nothing is read here: any error but a TypeError in a constructor ends the whole triggerer.
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._text = plan
         self._version = version
 

@@ -23,7 +23,7 @@ class ParkingTrigger(BaseTrigger):
     """Fires when the task should run again. It watches the circuit and never calls the dependency."""
 
     def __init__(self, parked: dict[str, Any], version: int = _FORMAT_VERSION) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._parked, self._version = parked, version
 
     def serialize(self) -> tuple[str, dict[str, Any]]:

@@ -53,7 +53,8 @@ def facts(db):
         CREATE TABLE facts (id int, day date, note text, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
         CREATE TABLE facts_1 PARTITION OF facts FOR VALUES FROM ('2026-01-01') TO ('2026-01-02');
         CREATE TABLE facts_2 PARTITION OF facts FOR VALUES FROM ('2026-01-02') TO ('2026-01-03');
-        INSERT INTO facts VALUES (1, '2026-01-01', 'old'), (2, '2026-01-01', 'old'), (1, '2026-01-02', 'next')""")
+        INSERT INTO facts VALUES (1, '2026-01-01', 'old'), (2, '2026-01-01', 'old'),
+            (1, '2026-01-02', 'next')""")
     return lambda: db.rows("SELECT extract(day FROM day)::int, id, note FROM facts ORDER BY 1, 2")
 
 

@@ -25,19 +25,25 @@ def stored(db):
         "table": [
             ("absent", "absent does not exist"), ("nowhere.t", "does not exist"), ('"T"', "does not exist"),
             ("v", "not a table"), ("t; DROP TABLE t", "must be a name"), ("a.b.c", "must be a name"),
-            ("", "must be a name"), ("t\0", "must be a name"), (None, "must be a name"), ("t" * 64, "63 bytes"),
+            ("", "must be a name"), ("t\0", "must be a name"), (None, "must be a name"),
+            ("t" * 64, "63 bytes"),
         ],
-        "key": [([], "at least one"), (["id", "id"], "different"), ("ID", "no column of public.t"), (None, "list")],
+        "key": [([], "at least one"), (["id", "id"], "different"), ("ID", "no column of public.t"),
+            (None, "list")],
         "update": [(["b"], "no column"), (["twice"], "generated"), ({"a": ""}, "SQL"), (5, "list")],
         "version_column": [("b", "no column"), ("", "no column"), (["a"], "no column")],
         "touch": [("a", "timestamp or date"), ("b", "no column")],
         "transform": [("upper", "a function")],
-        "columns": [([], "at least one"), (["id", "b"], "no column"), ({"id": "a["}, r"a\["), ({"id": 1}, "JMESPath")],
-        "constants": [({"b": 1}, "no column"), ({"a": "long"}, "too long"), ({"id": "x"}, "invalid input"), ([1], "mapping")],
-        "checks": [(RowCount(min=1), "a list"), (["id > 0"], "a list"), ([RowCount(max_drop=0.5)], "for swaps")],
+        "columns": [([], "at least one"), (["id", "b"], "no column"), ({"id": "a["}, r"a\["),
+            ({"id": 1}, "JMESPath")],
+        "constants": [({"b": 1}, "no column"), ({"a": "long"}, "too long"), ({"id": "x"}, "invalid input"),
+            ([1], "mapping")],
+        "checks": [(RowCount(min=1), "a list"), (["id > 0"], "a list"),
+            ([RowCount(max_drop=0.5)], "for swaps")],
         "quarantine": [("bad", "go together")],
         "max_rejects": [(5, "go together")],
-        "marker_table": [("t", "cannot serve as marker_table"), ("a b", "must be a name"), ("nowhere.m", "does not exist")],
+        "marker_table": [("t", "cannot serve as marker_table"), ("a b", "must be a name"),
+            ("nowhere.m", "does not exist")],
     }.items(),
     ids=lambda each: each if isinstance(each, str) else "",
 )  # fmt: skip
@@ -79,7 +85,7 @@ def test_plain_grants_suffice_and_each_missing_one_is_named(db, role):
             role.hook.upsert("t", rows, key="id")
         db.execute(f"GRANT {grant} ON {f'DATABASE {db.name}' if grant == 'TEMP' else 't'} TO {role.name}")
     role.hook.upsert("t", rows, key="id")
-    with pytest.raises(ConfigError, match="needs the DELETE grant on public.t"):
+    with pytest.raises(ConfigError, match=r"needs the DELETE grant on public.t"):
         role.hook.swap_partition("t", [{"a": "x"}], {"id": 2})
     db.execute(f"GRANT DELETE ON t TO {role.name}")
     role.hook.swap_partition("t", [{"a": "x"}], {"id": 2})
@@ -102,7 +108,7 @@ def test_a_sequence_that_cannot_be_advanced_is_logged(db, role, events):
 def test_text_too_long_for_its_index(db, hook):
     db.execute("CREATE TABLE wide (id int PRIMARY KEY, a text UNIQUE)")
     noise = "".join(hashlib.sha256(bytes(n)).hexdigest() for n in range(100))
-    with pytest.raises(ValidationError, match="row 2.*index row size"):
+    with pytest.raises(ValidationError, match=r"row 2.*index row size"):
         hook.upsert("wide", [{"id": 1, "a": ""}, {"id": 2, "a": noise}], key="id")
     assert db.rows("TABLE wide") == []
 

@@ -82,7 +82,7 @@ def test_an_exchange_gives_up_on_a_reader_that_never_ends(db, hook, facts, table
     monkeypatch.setattr(exchanging, "PATIENCE_SECONDS", 0.3)
     with db.connect() as reader:
         reader.execute("TABLE facts")
-        with pytest.raises(StorageError, match="kept public.facts in use") as raised:
+        with pytest.raises(StorageError, match=r"kept public.facts in use") as raised:
             hook.swap_partition("facts", NEW, DAY, strategy="exchange")
         hook.swap_partition("facts", NEW, {"day": "2026-01-03"}, strategy="exchange")  # Nothing to detach.
     assert raised.value.retryable

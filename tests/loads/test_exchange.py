@@ -25,7 +25,8 @@ def exchange(hook, facts):
 def test_the_new_partition_is_whole_analyzed_and_has_no_dead_rows(db, exchange, facts, checks):
     db.execute("""
         CREATE TABLE notes (note text PRIMARY KEY); INSERT INTO notes VALUES ('old'), ('next'), ('new');
-        ALTER TABLE facts ADD FOREIGN KEY (note) REFERENCES notes, ADD CHECK (id > 0), ADD UNIQUE (day, note, id);
+        ALTER TABLE facts ADD FOREIGN KEY (note) REFERENCES notes, ADD CHECK (id > 0),
+            ADD UNIQUE (day, note, id);
         CREATE INDEX ON facts (lower(note) DESC) WHERE id > 1; CREATE VIEW everything AS TABLE facts;
         COMMENT ON TABLE facts_1 IS 'it''s ours'; GRANT SELECT ON facts_1 TO PUBLIC;
         ALTER TABLE facts_1 SET (fillfactor = 70, toast.autovacuum_enabled = false);
@@ -60,8 +61,10 @@ def test_an_older_snapshot_never_finds_the_partition_empty(db, exchange, checks)
         ("CREATE PUBLICATION p FOR TABLE facts", "publication p"),
         ("CREATE PUBLICATION p FOR TABLE facts_1", "publication p"),
         ("CREATE PUBLICATION p FOR ALL TABLES", "publication p"),
-        (f"{NOTHING} CREATE TRIGGER x AFTER INSERT ON facts FOR EACH ROW EXECUTE FUNCTION nothing()", "trigger x"),
-        (f"{NOTHING} CREATE TRIGGER x AFTER INSERT ON facts_1 FOR EACH ROW EXECUTE FUNCTION nothing()", "trigger x"),
+        (f"{NOTHING} CREATE TRIGGER x AFTER INSERT ON facts FOR EACH ROW EXECUTE FUNCTION nothing()",
+         "trigger x"),
+        (f"{NOTHING} CREATE TRIGGER x AFTER INSERT ON facts_1 FOR EACH ROW EXECUTE FUNCTION nothing()",
+         "trigger x"),
         ("CREATE RULE x AS ON INSERT TO facts DO ALSO NOTIFY loaded", "rule x"),
         ("CREATE VIEW v AS TABLE facts_1", "view v"),
         ("ALTER TABLE facts_1 ENABLE ROW LEVEL SECURITY", "row security"),

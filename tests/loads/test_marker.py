@@ -67,7 +67,8 @@ def test_a_slow_swap_does_not_overwrite_a_later_extract(db, new_hook, facts, tab
 
 @pytest.mark.parametrize(
     ("later", "overlaps"),
-    [({}, True), ({"day": Interval("2026-01-01", "2026-01-03")}, True), ({"id": 5}, True), ({"day": "2026-01-02"}, False)],
+    [({}, True), ({"day": Interval("2026-01-01", "2026-01-03")}, True), ({"id": 5}, True),
+        ({"day": "2026-01-02"}, False)],
 )  # fmt: skip
 def test_a_slow_swap_fails_if_a_later_one_replaced_some_of_its_rows(new_hook, facts, later, overlaps):
     def swap(rows, partition):

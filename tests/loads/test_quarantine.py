@@ -142,7 +142,8 @@ def test_a_row_may_refer_to_a_later_one(db, hook):
 
 def test_a_row_that_a_trigger_mends_is_not_rejected(db, hook):
     db.execute("""
-        CREATE FUNCTION mend() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.n = abs(NEW.n); RETURN NEW; END';
+        CREATE FUNCTION mend() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN NEW.n = abs(NEW.n); RETURN NEW; END';
         CREATE TRIGGER mend BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION mend()""")
     hook.swap_partition("t", [row(1, n=-1), row(2, shop=9)], {"part": 1}, quarantine="bad", max_rejects=1)
     assert db.rows("SELECT id, n FROM t") == [(1, 1)]

@@ -89,7 +89,7 @@ def test_columns_maps_paths(db, hook):
     "columns", [["id", "a"], {"id": "id", "a": "user.nmae"}, {"id": "id", "a": "tags[0]"}]
 )
 def test_a_path_that_matches_in_no_row_is_an_error(db, hook, columns):
-    with pytest.raises(ValidationError, match="Column 'a' of public.t .* matches in no row"):
+    with pytest.raises(ValidationError, match=r"Column 'a' of public.t .* matches in no row"):
         hook.upsert("t", [{"id": 1, "user": {"name": "x"}}], key="id", columns=columns)
     assert stored(db) == []
 
@@ -131,7 +131,7 @@ def test_a_field_counts_wherever_it_first_appears(db, hook, first_with_b, existi
 @pytest.mark.parametrize("options", [{}, {"quarantine": "bad", "max_rejects": 10}])
 def test_a_field_that_is_no_column_is_an_error_and_never_quarantined(db, hook, options):
     rows = [*({"id": n, "doc": {}} for n in range(3000)), {"id": 3000, "docs": {}}]
-    with pytest.raises(ValidationError, match="row 3001, column 'docs' - .*Did you mean 'doc'"):
+    with pytest.raises(ValidationError, match=r"row 3001, column 'docs' - .*Did you mean 'doc'"):
         hook.upsert("t", rows, key="id", **options)
     assert stored(db) == []
 
@@ -141,7 +141,8 @@ def test_quoted_and_longest_names(db, hook, strategy):
     table = f'"My Schema"."{long}"'
     db.execute(f'''
         CREATE SCHEMA "My Schema";
-        CREATE TABLE {table} ("{long}" int, "select" text, "a ""b""; %s $1 \\" text, PRIMARY KEY ("{long}", "select"))
+        CREATE TABLE {table} ("{long}" int, "select" text, "a ""b""; %s $1 \\" text,
+            PRIMARY KEY ("{long}", "select"))
         PARTITION BY LIST ("select")''')
     values = ["it's \\ " + "long" * 20 + end for end in "12"]
     for value in values * 2:
@@ -189,7 +190,8 @@ def test_a_retried_transaction_replays_what_a_generator_gave(db, hook, postgres_
 def test_an_iterator_that_has_ended_is_not_taken_for_no_rows(db, hook, wrap, divisors):
     rows = wrap({"id": 1 // n} for n in divisors)
     if 0 in divisors:
-        pytest.raises(ZeroDivisionError, hook.upsert, "t", rows, key="id")
+        with pytest.raises(ZeroDivisionError):
+            hook.upsert("t", rows, key="id")
     else:
         hook.upsert("t", rows, key="id")
     with pytest.raises(ConfigError, match="already been read to its end"):

@@ -52,11 +52,13 @@ def test_a_query_may_read_the_partition_that_it_replaces(hook, facts, strategy):
 def test_a_plain_table_by_several_columns_and_as_a_whole(db, hook):
     db.execute("""
         CREATE TABLE t (shop text, n int, note text DEFAULT 'new');
-        INSERT INTO t VALUES ('a', 9, 'old'), ('a', 10, 'old'), ('a', 20, 'old'), ('b', 10, 'old'), (NULL, 10, 'old')""")
+        INSERT INTO t VALUES ('a', 9, 'old'), ('a', 10, 'old'), ('a', 20, 'old'), ('b', 10, 'old'),
+            (NULL, 10, 'old')""")
     result = hook.swap_partition("t", [{"n": 19}, {"n": 19}], {"shop": "a", "n": Interval(10, 20)})
     assert result == LoadResult(read=2, inserted=2, deleted=1)
     assert db.rows("SELECT * FROM t ORDER BY 1, 2") == [
-        ("a", 9, "old"), ("a", 19, "new"), ("a", 19, "new"), ("a", 20, "old"), ("b", 10, "old"), (None, 10, "old"),
+        ("a", 9, "old"), ("a", 19, "new"), ("a", 19, "new"), ("a", 20, "old"), ("b", 10, "old"),
+        (None, 10, "old"),
     ]  # fmt: skip
     assert hook.swap_partition("t", [{"n": 1}, {}], {}).deleted == 6
     assert db.rows("SELECT * FROM t ORDER BY n") == [(None, 1, "new"), (None, None, "new")]
@@ -64,7 +66,8 @@ def test_a_plain_table_by_several_columns_and_as_a_whole(db, hook):
 
 def test_a_calendar_day_is_midnight_to_midnight_in_its_zone(db, hook):
     db.execute(
-        """CREATE TABLE t AS SELECT generate_series(timestamptz '2026-03-28 00:00Z', '2026-03-31', '1 hour') AS at"""
+        """CREATE TABLE t AS
+        SELECT generate_series(timestamptz '2026-03-28 00:00Z', '2026-03-31', '1 hour') AS at"""
     )
     partition = {"at": Interval.day("2026-03-29", tz="Europe/Berlin")}  # The clocks go forward.
     assert hook.swap_partition("t", [{"at": "2026-03-29T12:30Z"}], partition).deleted == 23
@@ -246,7 +249,8 @@ def test_two_rows_with_one_key_are_an_error(hook, facts, tables, strategy):
 
 def test_identity_and_generated_columns(db, hook, strategy):
     db.execute("""
-        CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, part int, n int, twice int GENERATED ALWAYS AS (n * 2) STORED)
+        CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY, part int, n int,
+            twice int GENERATED ALWAYS AS (n * 2) STORED)
         PARTITION BY LIST (part)""")
     for part, rows in enumerate([[{"n": 1}], [{"n": 2}], [{"id": 50, "n": 3}]]):
         hook.swap_partition("t", rows, {"part": part}, strategy=strategy)

@@ -127,7 +127,7 @@ def test_some_columns_of_a_row_whose_others_are_required(db, hook):
 @pytest.mark.parametrize("bad", [{"a": None, "id": 2}, {"id": 2}])
 def test_a_null_key_is_an_error_even_where_the_index_takes_it(db, hook, bad):
     db.execute("CREATE UNIQUE INDEX ON t (a)")
-    with pytest.raises(ValidationError, match="row 2, column 'a'.*key"):
+    with pytest.raises(ValidationError, match=r"row 2, column 'a'.*key"):
         hook.upsert("t", [{"a": "x", "id": 1}, bad], key="a")
     assert stored(db) == []
 
@@ -181,7 +181,7 @@ def test_a_partitioned_target(db, hook):
     hook.upsert("p", [{"id": 1, "a": "x"}], key="id")
     result = hook.upsert("p", [{"id": 1, "a": "y"}, {"id": 11, "a": "z"}], key="id")
     assert result == LoadResult(read=2, inserted=1, updated=1)
-    with pytest.raises(ValidationError, match="row 2.*no partition"):
+    with pytest.raises(ValidationError, match=r"row 2.*no partition"):
         hook.upsert("p", [{"id": 1, "a": "no"}, {"id": 99, "a": "no"}], key="id")
     assert db.rows("SELECT tableoid::regclass::text, a FROM p ORDER BY id") == [("low", "y"), ("high", "z")]
 

@@ -37,8 +37,8 @@ def follow(hop: Hop, status: int, location: str, home: urls.Origin) -> Hop:
     if status == 302 and hop.method != "POST":
         # Only a POST may become a GET. Sent again as it is, a DELETE could hit the page that it returns to.
         advice = (
-            f"That does not say whether the {hop.method} took effect. Call {urls.without_query(url)} instead, "
-            "or set allow_redirects to False if this answer means that it did."
+            f"That does not say whether the {hop.method} took effect. Call {urls.without_query(url)} "
+            "instead, or set allow_redirects to False if this answer means that it did."
         )
         raise Fault(Kind.REFUSED, "302:Found", status=status, advice=advice)
     return Hop("HEAD" if hop.method == "HEAD" else "GET", url, trusted, has_body=False)

@@ -126,7 +126,7 @@ class _Connection(HTTPConnection):
             self.timeout = watch.within(watch.timeouts.connect)
         super().connect()
 
-    def request(self, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
+    def request(self, *args: Any, **kwargs: Any) -> None:
         if (watch := _current.get()) is not None:
             watch.sent = bool(watch.sent)
             watch.within(math.inf)
@@ -144,7 +144,7 @@ class _Connection(HTTPConnection):
             self.sock.settimeout(watch.within(watch.timeouts.read))
             super().send(memoryview(data)[start : start + _SLICE])
 
-    def getresponse(self) -> Any:  # type: ignore[override]
+    def getresponse(self) -> Any:
         response = super().getresponse()
         self._last_used = time.monotonic()
         return response

@@ -13,7 +13,8 @@ def also(
     error: ResilienceError, bases: tuple[type[Exception], ...], attributes: dict[str, Any]
 ) -> ResilienceError:
     """The same error, deriving from ``bases`` too. Raise it outside the ``except`` block."""
-    twin = _mixed(type(error), *bases)(error.message)
+    classes: tuple[type, ...] = (type(error), *bases)
+    twin = _mixed(*classes)(error.message)
     twin.__dict__.update(
         vars(error), _attributes=_Unpickled({"request": None, "response": None, **attributes})
     )

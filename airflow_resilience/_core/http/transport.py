@@ -17,6 +17,7 @@ from airflow_resilience._core.http import headers, options, sockets, urls
 from airflow_resilience._core.http.credentials import Credential
 from airflow_resilience._core.http.exchange import Exchange, TooManyRedirects
 from airflow_resilience._core.http.faults import LOGIN_BEYOND_LATIN_1, Fault, Kind, network_fault, root_cause
+from airflow_resilience._core.http.options import Route
 
 _DEFAULT_HEADERS = default_headers()
 _MOST_ROUTES = 256
@@ -40,7 +41,7 @@ class Transport:
             for name, value in session.headers.items()
             if _DEFAULT_HEADERS.get(name) != value
         }
-        self._routes: dict[tuple[urls.Origin | None, str], options.Route] = {}
+        self._routes: dict[tuple[urls.Origin | None, str], Route] = {}
 
     @property
     def options(self) -> dict[str, Any]:
@@ -107,7 +108,7 @@ class Transport:
                 request.headers["Cookie"] = given
         return request
 
-    def _route(self, url: str, given: Mapping[str, Any]) -> options.Route:
+    def _route(self, url: str, given: Mapping[str, Any]) -> Route:
         key = urls.origin(url), options.route_key(given)
         if (route := self._routes.get(key)) is None:
             if len(self._routes) >= _MOST_ROUTES:
@@ -120,7 +121,7 @@ def _sign(
     request: requests.PreparedRequest,
     template: requests.PreparedRequest,
     credential: Credential | None,
-    route: options.Route,
+    route: Route,
 ) -> None:
     if credential is not None:
         request.headers.update(credential.headers)

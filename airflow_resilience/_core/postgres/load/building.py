@@ -15,7 +15,8 @@ from airflow_resilience._core.postgres.load.slot import Slot, find_slot
 from airflow_resilience._core.postgres.load.sql import Sql, listed, literal, quote, suffixed
 from airflow_resilience._core.postgres.load.staging import Staging
 
-#: Then a digest of the table and bounds, and a random part. A build's comment starts with the time of its last step.
+#: Then a digest of the table and bounds, and a random part.
+#: A build's comment starts with the time of its last step.
 PREFIX = "_resilience_build_v1_"
 BOUNDS_CHECK = "_resilience_bounds"
 

@@ -1,4 +1,4 @@
-"""Finds the rows that the target's constraints refuse. An INSERT stops at the first, and does not say which."""
+"""Finds the rows that the target's constraints refuse. An INSERT stops at the first, without naming it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ FROM pg_constraint WHERE conrelid = $1::oid AND contype = 'c' AND 0 <> ALL (conk
 _FOREIGN_KEYS = f"""
 SELECT conname, {_names("conkey", "conrelid")}, confrelid::regclass::text, {_names("confkey", "confrelid")}
 FROM pg_constraint c WHERE conrelid = $1::oid AND contype = 'f' AND confrelid <> conrelid
-  AND ($2 OR NOT condeferrable) AND has_table_privilege(confrelid, 'SELECT') AND NOT row_security_active(confrelid)
+  AND ($2 OR NOT condeferrable) AND has_table_privilege(confrelid, 'SELECT')
+  AND NOT row_security_active(confrelid)
   AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = c.conparentid AND p.conrelid = c.conrelid)
 ORDER BY conname"""
 
@@ -81,7 +82,7 @@ class Probe:
         self._write = write
 
     def faults(self, room: int) -> list[tuple[int, str | None, str]]:
-        """The ordinal, column and reason of each bad row. It gives up soon after there are more than ``room``."""
+        """The ordinal, column and reason of each bad row. It gives up soon after ``room`` is exceeded."""
         self._staging.sql.run(f"CREATE INDEX ON {self._staging.name} ({ORDINAL})")
         errors: dict[int, psycopg.Error] = {}
         pending = [(1, self._staging.received)]

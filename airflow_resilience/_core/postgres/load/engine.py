@@ -104,8 +104,8 @@ def _verified(job: Job, result: LoadResult) -> LoadResult:
     accounted = result.inserted + result.updated + result.unchanged + result.duplicates + result.rejected
     if accounted != result.read:
         message = (
-            f"{result.read} rows were read for {job.table}, but {accounted} are accounted for, so nothing was "
-            "loaded. Look for a trigger or a rule that drops or redirects rows."
+            f"{result.read} rows were read for {job.table}, but {accounted} are accounted for, so nothing "
+            "was loaded. Look for a trigger or a rule that drops or redirects rows."
         )
         raise StorageError(message, operation=job.operation)
     return result

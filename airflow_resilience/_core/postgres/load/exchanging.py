@@ -74,8 +74,8 @@ def _attach_patiently(job: Job, builder: Builder, built: LoadResult) -> LoadResu
         now = time.monotonic()
         if now - began >= PATIENCE_SECONDS:
             message = (
-                f"Other transactions kept {job.table} in use for {now - began:.0f} s, so its partition was not "
-                "exchanged. End them, or use strategy='replace', which does not wait for readers."
+                f"Other transactions kept {job.table} in use for {now - began:.0f} s, so its partition was "
+                "not exchanged. End them, or use strategy='replace', which does not wait for readers."
             )
             raise StorageError(message, operation=job.operation, sqlstate="55P03", retryable=True)
         if reported == began or now - reported >= 30:
@@ -150,7 +150,7 @@ def _take_over(sql: Sql, build: str, old: Child | None) -> None:
 
 
 def _tidy(job: Job, builder: Builder, *, succeeded: bool) -> None:
-    """Drop our own builds, old ones that a killed worker left and, after a success, idle ones for this partition."""
+    """Drop our builds, old ones of killed workers and, after a success, idle ones for this partition."""
 
     def drop(sql: Sql) -> None:
         sql.run(f"SET LOCAL lock_timeout = '{_READER_STALL}'")

@@ -110,7 +110,8 @@ class Picked(ByName):
             path = self._paths[name].expression if self._paths else name
             reason = f"{path!r} matches in no row"
             hint = check.suggestion(path, map(str, self._seen))
-            message = f"Column {name!r} of {self._table} would be NULL throughout: {reason}.{hint} Nothing was loaded."
+            problem = f"Column {name!r} of {self._table} would be NULL throughout"
+            message = f"{problem}: {reason}.{hint} Nothing was loaded."
             raise ValidationError(message, details=[{"row": None, "column": name, "reason": reason}])
 
     def _values(self, name: str, rows: Rows) -> Sequence[Any]:

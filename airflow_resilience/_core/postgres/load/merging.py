@@ -49,13 +49,15 @@ class Merger(Writer):
         ):
             for name in filter(None, names):
                 table.column(name, option)
-        for name in (*(rule.update or ()), rule.version, rule.touch):
-            if name in rule.key:
-                raise ConfigError(f"{name!r} is part of the key, so it cannot be updated.", config_key="key")
+        for updated in (*(rule.update or ()), rule.version, rule.touch):
+            if updated in rule.key:
+                raise ConfigError(
+                    f"{updated!r} is part of the key, so it cannot be updated.", config_key="key"
+                )
         if not sql.value(_HAS_UNIQUE_INDEX, table.oid, rule.key):
             message = (
-                f"{table} has no primary key or unique index on ({', '.join(rule.key)}), so one key could match "
-                "several rows. Create one that is neither partial nor on an expression."
+                f"{table} has no primary key or unique index on ({', '.join(rule.key)}), so one key "
+                "could match several rows. Create one that is neither partial nor on an expression."
             )
             raise ConfigError(message, config_key="key")
         table.require(sql, ["SELECT", "INSERT"] if rule.update == {} else ["SELECT", "INSERT", "UPDATE"])
@@ -91,7 +93,8 @@ class Merger(Writer):
         return staging.sql.run(f"""
             DELETE FROM {staging.name} WHERE {ORDINAL} IN (
                 SELECT {ORDINAL} FROM (
-                    SELECT {ORDINAL}, row_number() OVER (PARTITION BY {key} ORDER BY {newest}{ORDINAL} DESC) AS place
+                    SELECT {ORDINAL},
+                           row_number() OVER (PARTITION BY {key} ORDER BY {newest}{ORDINAL} DESC) AS place
                     FROM {staging.name}
                 ) ranked WHERE place > 1)""").rowcount
 
@@ -111,14 +114,16 @@ class Merger(Writer):
             INSERT INTO {todo} SELECT new.{ORDINAL}, {is_new}
             FROM {rows} LEFT JOIN {self.relation} old ON {same_key} WHERE {is_new} OR {changes}""")
         [(total, new, changed)] = sql.rows(f"""
-            SELECT (SELECT count(*) FROM {rows}), count(*) FILTER (WHERE is_new), count(*) FILTER (WHERE NOT is_new)
+            SELECT (SELECT count(*) FROM {rows}),
+                   count(*) FILTER (WHERE is_new), count(*) FILTER (WHERE NOT is_new)
             FROM {todo}""")
         if changed:
             joined = f"{rows} JOIN {self.relation} old ON {same_key}"
             assignments = self._assignments(sql, values, joined)
             update = f"""
                 UPDATE {self.relation} old SET {assignments} FROM {rows}
-                WHERE new.{ORDINAL} IN (SELECT ordinal FROM {todo} WHERE NOT is_new) AND {same_key} AND {changes}"""
+                WHERE new.{ORDINAL} IN (SELECT ordinal FROM {todo} WHERE NOT is_new)
+                  AND {same_key} AND {changes}"""
             if sql.run(update).rowcount != changed:
                 raise Raced
         chosen = "" if new == total else f" AND s.{ORDINAL} IN (SELECT ordinal FROM {todo} WHERE is_new)"
@@ -153,7 +158,7 @@ class Merger(Writer):
         return ", ".join(needed)
 
     def _changes(self, values: Mapping[Column, str]) -> str:
-        """Compares stored bytes: IS DISTINCT FROM fails on json, and calls '1 day' and '24 hours' the same."""
+        """Compares stored bytes: IS DISTINCT FROM fails on json, and equates '1 day' and '24 hours'."""
         compared = {column: value for column, value in values.items() if column.name not in self._uncompared}
         if not compared:
             return "false"

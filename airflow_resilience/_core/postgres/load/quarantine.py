@@ -22,7 +22,8 @@ _COLUMNS = ledger.LOAD_COLUMNS | _FAULT | {"rejected_at": "timestamptz NOT NULL"
 
 # It leaves out the run and the row's number, which a rerun changes, and counts rows that are alike.
 _FINGERPRINT = """sha256(convert_to(jsonb_build_array(
-    $1::text, $2::jsonb, identity, row_number() OVER (PARTITION BY identity ORDER BY row_number))::text, 'UTF8'))"""
+    $1::text, $2::jsonb, identity, row_number() OVER (PARTITION BY identity ORDER BY row_number)
+)::text, 'UTF8'))"""
 
 
 def ensure(sql: Sql, name: str) -> str:

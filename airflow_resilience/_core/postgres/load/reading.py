@@ -29,12 +29,12 @@ class Batch:
 
 
 def check_iterable(rows: object) -> None:
-    if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
-        if not frames.is_frame(rows):
-            message = (
-                f"rows must be an iterable of mappings, a source or a DataFrame, not a {type(rows).__name__}."
-            )
-            raise ConfigError(message, config_key="rows")
+    is_collection = isinstance(rows, Iterable) and not isinstance(rows, str | bytes | Mapping)
+    if not is_collection and not frames.is_frame(rows):
+        message = (
+            f"rows must be an iterable of mappings, a source or a DataFrame, not a {type(rows).__name__}."
+        )
+        raise ConfigError(message, config_key="rows")
 
 
 class Reader:

@@ -41,8 +41,8 @@ class Replacer(Writer):
     def refuse_losses(self, sql: Sql) -> None:
         if sql.value("SELECT row_security_active($1::oid)", self.table.oid):
             message = (
-                f"Row security may hide rows of {self.table} from this role, and a swap would leave them beside "
-                "the new ones. Load as the table's owner or a role with BYPASSRLS, or use an upsert."
+                f"Row security may hide rows of {self.table} from this role, and a swap would leave them "
+                "beside the new ones. Load as the table's owner or a role with BYPASSRLS, or use an upsert."
             )
             raise ConfigError(message, config_key="table")
         if key := sql.value(_CASCADING_KEY, self.table.oid):

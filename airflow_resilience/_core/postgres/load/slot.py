@@ -30,7 +30,8 @@ UNION ALL
 SELECT format('the foreign key %I on %s refers to it', conname, conrelid::regclass) FROM pg_constraint
 WHERE contype = 'f' AND confrelid IN (TABLE tree)
 UNION ALL
-SELECT format('its trigger %I would not fire', tgname) FROM pg_trigger WHERE tgrelid = $1::oid AND NOT tgisinternal
+SELECT format('its trigger %I would not fire', tgname) FROM pg_trigger
+WHERE tgrelid = $1::oid AND NOT tgisinternal
 UNION ALL
 SELECT format('its rule %I would not apply', rulename) FROM pg_rewrite WHERE ev_class = $1::oid"""
 
@@ -40,7 +41,8 @@ SELECT reason FROM pg_class c, LATERAL (VALUES
     (NOT pg_has_role(relowner, 'USAGE'), 'belongs to another role'),
     (relrowsecurity, 'would lose its row security'),
     (relreplident <> 'd', 'would lose its replica identity'),
-    (EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attacl <> '{}'), 'would lose its column grants')
+    (EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attacl <> '{}'),
+     'would lose its column grants')
 ) reasons(applies, reason) WHERE c.oid = $1::oid AND applies
 UNION ALL
 SELECT format('would lose its own index %s', indexrelid::regclass) FROM pg_index
@@ -55,7 +57,8 @@ WHERE a.attrelid = $1::oid AND a.attnotnull AND NOT p.attnotnull
 UNION ALL
 SELECT format('is needed by %s', pg_describe_object(classid, objid, 0)) FROM pg_depend
 WHERE (refclassid, refobjid) IN (
-    ('pg_class'::regclass, $1::oid), ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = $1::oid)))
+    ('pg_class'::regclass, $1::oid),
+    ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = $1::oid)))
   AND deptype <> 'i' AND classid <> ALL ('{pg_constraint,pg_attrdef}'::regclass[])
   AND (classid <> 'pg_class'::regclass OR (SELECT relkind FROM pg_class WHERE oid = objid) <> 'i')"""
 

@@ -97,7 +97,8 @@ class Staging:
             DELETE FROM {relation} s WHERE ctid = ANY (ARRAY(
                 SELECT ctid FROM {relation} s WHERE {condition} ORDER BY {ORDINAL} LIMIT {_BATCH}
             )) RETURNING {ORDINAL}, {column_sql}, {reason_sql},
-                (SELECT to_json(_resilience_record)::text FROM (SELECT {listed(shown, "s.")}) _resilience_record)"""
+                (SELECT to_json(_resilience_record)::text
+                 FROM (SELECT {listed(shown, "s.")}) _resilience_record)"""
         rejected = 0
         while True:
             found = self.sql.rows(statement)
@@ -131,4 +132,5 @@ class Staging:
     def _or_default(self, column: Column) -> str:
         if column.default is None or column.name in self.everywhere:
             return f"s.{column.sql}"
-        return f"CASE WHEN {self.has(column)} THEN s.{column.sql} ELSE ({column.default})::{column.type.unlimited} END"
+        default = f"({column.default})::{column.type.unlimited}"
+        return f"CASE WHEN {self.has(column)} THEN s.{column.sql} ELSE {default} END"

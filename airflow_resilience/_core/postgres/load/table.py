@@ -38,7 +38,8 @@ WITH RECURSIVE layer(attnum, type, modifier, element) AS (
            CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END, element OR typtype <> 'd'
     FROM layer JOIN pg_type t ON t.oid = type WHERE typtype = 'd' OR (typcategory = 'A' AND NOT element)
 )
-SELECT attnum, element, typname, type, modifier, format_type(type, modifier), format_type(type, -1), typcategory
+SELECT attnum, element, typname, type, modifier,
+       format_type(type, modifier), format_type(type, -1), typcategory
 FROM layer JOIN pg_type t ON t.oid = type WHERE typtype <> 'd' ORDER BY element DESC"""
 
 _COLUMNS = """
@@ -133,7 +134,7 @@ class Table:
         return self.columns[name]
 
     def lock(self, sql: Sql) -> None:
-        """Wait for the other loads of this table, or of any partition in its tree. Readers are not affected."""
+        """Wait for the other loads of this table or of any partition in its tree. Readers never wait."""
         root = "coalesce(pg_partition_root($1::regclass), $1::regclass)::oid::int"
         sql.run(f"SELECT pg_advisory_xact_lock({_LOCK_SPACE}, {root})", self.sql)
 
