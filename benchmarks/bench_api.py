@@ -14,6 +14,7 @@ from airflow_resilience.demo._postgres import PostgresServer
 from airflow_resilience.hooks.postgres import ResilientPostgresHook
 from airflow_resilience.pagination import NextUrl
 from airflow_resilience.sources import HttpSource
+from benchmarks.load_peers import DLT_SETTINGS
 from benchmarks.measure import interleaved, table
 from benchmarks.orders_api import TABLE, order
 from benchmarks.peak import peak_mib, peak_of
@@ -27,12 +28,6 @@ MOST_GROWTH = 1.1
 OURS, RESUMABLE = "HttpSource into upsert", "the same with resume=True"
 MERGE, CSV_MERGE = "dlt merge, its defaults", "dlt merge, CSV loader"
 APPEND = "dlt append, CSV loader (no upsert)"
-DLT_SETTINGS = {
-    "RUNTIME__DLTHUB_TELEMETRY": "false",
-    "RUNTIME__LOG_LEVEL": "ERROR",
-    # Where Airflow is installed, dlt would ask its database for every setting.
-    "PROVIDERS__ENABLE_AIRFLOW_SECRETS": "false",
-}
 
 
 def ours(rows, size, resume=False):

@@ -90,7 +90,7 @@ def test_and_one_to_an_api_that_is_back_which_then_lets_everyone_in(api, recover
     ended = []
 
     async def once_the_others_have_ended(_):
-        while len(ended) + len(api.requests) < 16:
+        while len(ended) + len(api.requests) < 16:  # noqa: ASYNC110 (another thread fills them)
             await asyncio.sleep(0.01)
         return 200
 

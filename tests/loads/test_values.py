@@ -167,7 +167,8 @@ def printed(db, number, where="true"):
 def fitting_rows():
     """The nth row has each type's nth value, and the last is all NULL."""
     return [
-        {"id": row} | {f"c{n}": cases[row][0] if row < len(cases) else None for n, cases in enumerate(FITTING.values())}
+        {"id": row}
+        | {f"c{n}": cases[row][0] if row < len(cases) else None for n, cases in enumerate(FITTING.values())}
         for row in range(max(map(len, FITTING.values())) + 1)
     ]  # fmt: skip
 
