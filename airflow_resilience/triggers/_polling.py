@@ -10,6 +10,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, ClassVar
 
 from airflow_resilience._airflow.compat import BaseTrigger, TriggerEvent
+from airflow_resilience._core import async_limit
 from airflow_resilience._core.guard import parking
 from airflow_resilience._core.sensing import codec
 from airflow_resilience._core.sensing import pace as pacing
@@ -83,9 +84,8 @@ class PollingTrigger(BaseTrigger):
     async def _poll(self, dependency: Dependency[Any]) -> Sighting:
         limit = self._pace.poll_limit(time.time())
         try:  # The poll keeps its own limit. This one is for the queue before it.
-            return await asyncio.wait_for(
-                dependency.poll(self._question, self._policy, limit), limit + pacing.GRACE
-            )
+            async with async_limit.timeout(limit + pacing.GRACE):
+                return await dependency.poll(self._question, self._policy, limit)
         except asyncio.TimeoutError:
             return Sighting(False, "no answer in time")
         except Exception as error:

@@ -64,7 +64,8 @@ def polls_sent_of(count, row, api, events):
         await until(lambda: len(events.named("sensor.waiting")) > count)
         for trigger in triggers:
             trigger.cancel()
-        await asyncio.wait(triggers)
+        await asyncio.wait(triggers, timeout=30)
+        assert all(trigger.cancelled() for trigger in triggers)
 
     asyncio.run(triggerer())
     return len(api.requests) - 1

@@ -11,6 +11,7 @@ from typing import Any
 
 import aiohttp
 
+from airflow_resilience._core import async_limit
 from airflow_resilience._core.guard.guard import Guard
 from airflow_resilience._core.http import async_body, body, login, options, urls
 from airflow_resilience._core.http.async_transport import AsyncTransport, faults_of, location, new_session
@@ -79,9 +80,8 @@ class AsyncClient:
     ) -> aiohttp.ClientResponse:
         exchange.in_flight = False
         try:
-            return await asyncio.wait_for(
-                self._attempt(exchange, session, signed=True), exchange.timeouts.attempt
-            )
+            async with async_limit.timeout(exchange.timeouts.attempt):
+                return await self._attempt(exchange, session, signed=True)
         except asyncio.TimeoutError:
             fault = Fault(Kind.TRANSIENT, "", arrived=exchange.in_flight, stock=(aiohttp.ServerTimeoutError,))
         exchange.timed_out(fault, whole=True)
