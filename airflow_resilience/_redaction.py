@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -39,6 +39,9 @@ _BARE_SECRET = re.compile(
 )
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+#: Each masks the secrets that someone else knows of. The Airflow layer adds Airflow's here.
+maskers: list[Callable[[str], str]] = []
+
 _known: dict[str, None] = {}
 _known_lock = threading.Lock()
 
@@ -62,7 +65,7 @@ def register(secret: str | None) -> None:
 
 def holds_secret(raw: str) -> bool:
     """Whether a registered secret is in this text, which is about to be stored as it is."""
-    return any(known in raw for known in list(_known))
+    return any(known in raw for known in list(_known)) or any(mask(raw) != raw for mask in maskers)
 
 
 def is_sensitive(name: object) -> bool:
@@ -76,6 +79,8 @@ def text(raw: str, limit: int | None = None) -> str:
         raw = raw[: limit + 8192]  # Cut after masking, or half a secret would survive.
     for secret in sorted((known for known in list(_known) if known in raw), key=len, reverse=True):
         raw = raw.replace(secret, MASK)
+    for mask in maskers:
+        raw = mask(raw)
     raw = _USERINFO.sub(f"{MASK}@", raw)
     raw = _QUERY_PAIR.sub(_mask_query_pair, raw)
     raw = _XML_ELEMENT.sub(lambda tag: f"<{tag[1]}>{MASK}" if is_sensitive(tag[1]) else tag[0], raw)

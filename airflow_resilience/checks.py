@@ -64,7 +64,8 @@ class _InSql(Check):
     template_fields = ("sql",)
 
     def __init__(self, sql: str) -> None:
-        if isinstance(sql, str) and not sql.strip():
+        is_given = sql.strip() if isinstance(sql, str) else hasattr(sql, "resolve")  # As an XComArg does.
+        if not is_given:
             check.refuse(type(self).__name__, sql, "given SQL")
         self.sql = sql
 

@@ -104,7 +104,7 @@ def _contained(alert: Alert, channel: Channel) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        why = redact(f"{type(error).__name__}: {error}")
+        why = f"{type(error).__name__}: {error}"
         events.warn("alert.failed", error=why, alert=alert.diagnosis.message, **_fields(alert, channel))
 
 

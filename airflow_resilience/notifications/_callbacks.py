@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from airflow_resilience import _redaction
-from airflow_resilience._airflow.compat import conf, redact
+from airflow_resilience._airflow.compat import conf
 from airflow_resilience.errors import ResilienceError
 from airflow_resilience.notifications import _causes
 from airflow_resilience.notifications._diagnosis import Diagnosis
@@ -107,7 +107,7 @@ def _describe(error: BaseException) -> str:
 
 def _masked(text: str) -> str:
     """Airflow masks its log, but not the exception that it hands to a callback."""
-    return _redaction.text(str(redact(text)), 10 * _LONGEST_DETAIL)
+    return _redaction.text(text, 10 * _LONGEST_DETAIL)
 
 
 def _safe(text: str) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from airflow_resilience import _redaction
-from airflow_resilience._airflow.compat import redact
 
 
 def holds_known(value: Any) -> bool:
@@ -16,7 +15,7 @@ def holds_known(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(holds_known(item) for item in value)
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-    return _redaction.holds_secret(text) or redact(text) != text
+    return _redaction.holds_secret(text)
 
 
 def looks_like_one(value: Any) -> bool:
@@ -32,4 +31,4 @@ def looks_like_one(value: Any) -> bool:
 
 
 def masked(text: str) -> str:
-    return _redaction.text(str(redact(text)))
+    return _redaction.text(text)

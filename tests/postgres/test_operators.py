@@ -178,7 +178,7 @@ def test_a_retry_resumes_from_the_last_page(items, api, run_task):
         ("{{ ti.xcom_pull('a') }}", "It gave a str"),
         ({"id": 1}, "It gave a dict"),
         (iter([{"id": 1}]), "a retry would find empty"),
-        (list, "one argument"),
+        (lambda: [{"id": 1}], "one argument"),
     ],
 )
 def test_what_is_no_source_is_refused_when_the_dag_is_parsed(source, complaint):

@@ -1,9 +1,11 @@
 """Connections, settings, state and events, each private to one test."""
 
 import json
+import sys
 
 import pytest
 
+from airflow_resilience import _redaction
 from airflow_resilience._core import events as event_bus
 
 
@@ -12,6 +14,15 @@ def state_path(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("state") / "resilience.db"
     monkeypatch.setenv("AIRFLOW__RESILIENCE__STATE_PATH", str(path))
     return path
+
+
+@pytest.fixture(autouse=True)
+def forget_secrets(monkeypatch):
+    """Or one test's password would be masked in the messages of the next."""
+    monkeypatch.setattr(_redaction, "_known", {})
+    for name, module in list(sys.modules.items()):
+        if name.endswith("secrets_masker.secrets_masker"):
+            module.reset_secrets_masker()
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def build():
 
     options = {"conn_id": "w", "checks": [RowCount(min=1), NotNull("id")], "policy": Policy(max_attempts=2)}
     with DAG("loads") as dag:
-        xcom = task(list, task_id="rows")()
+        xcom = task(lambda: [{"id": 1}], task_id="rows")()
         sources = [
             [{"name": "confidential"}],
             xcom,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -33,8 +34,8 @@ async def encoded(request: Request, session: aiohttp.ClientSession | None) -> Re
         described, data = {"Content-Type": data.content_type}, await data.as_bytes()
     elif hasattr(data, "read") and (start := replay.position(data)) is not None:
         size = data.seek(0, os.SEEK_END) - start
-        data.seek(start)
         described = {"Content-Length": str(size)} if isinstance(data.read(0), bytes) else {}
+        data = _SeekableFile(data, start)
     given = {str(name).lower() for name in request.headers or {}}
     missing = {name: value for name, value in described.items() if name.lower() not in given}
     return replace(request, data=data, json=None, headers={**missing, **(request.headers or {})})
@@ -48,12 +49,34 @@ def _json(value: object, serialize: Callable[[Any], str]) -> bytes:
 
 
 def outgoing(data: Any) -> Any:
-    """A file is sent through a reader of our own, so that it stays open for the next attempt."""
-    return _pieces(data) if hasattr(data, "read") and not isinstance(data, AsyncIterable) else data
+    """A file is sent through a reader of our own, since aiohttp's would close it."""
+    if isinstance(data, _SeekableFile):
+        return _pieces(data.reader())
+    return _pieces(data.read) if hasattr(data, "read") and not isinstance(data, AsyncIterable) else data
 
 
-async def _pieces(file: Any) -> AsyncIterator[bytes]:
-    while piece := await asyncio.to_thread(file.read, body.CHUNK):
+class _SeekableFile:
+    """Each sending keeps its own place, since a thread may still be reading for the one before."""
+
+    def __init__(self, file: Any, start: int) -> None:
+        self._file, self._start = file, start
+        self._lock = threading.Lock()
+
+    def reader(self) -> Callable[[int], Any]:
+        place = self._start
+
+        def read(size: int) -> Any:
+            nonlocal place
+            with self._lock:
+                self._file.seek(place)
+                piece, place = self._file.read(size), self._file.tell()
+            return piece
+
+        return read
+
+
+async def _pieces(read: Callable[[int], Any]) -> AsyncIterator[bytes]:
+    while piece := await asyncio.to_thread(read, body.CHUNK):
         yield piece.encode() if isinstance(piece, str) else piece
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +23,8 @@ class Sighting:
     result: Any = None
 
     def report(self, conn_id: str, wait: float) -> None:
-        emit = events.emit if self.error is None else events.warn
-        emit("sensor.waiting", conn_id=conn_id, saw=self.note, wait=round(wait, 3))
+        level = logging.INFO if self.error is None else logging.WARNING
+        events.emit("sensor.waiting", level=level, conn_id=conn_id, saw=self.note, wait=round(wait, 3))
 
 
 class FailWhenError(UpstreamError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from airflow_resilience._core.postgres.load.unfit import Unfit
 #: How text that already is a JSON object or array begins, unlike a subject line such as "[urgent] call".
 DOCUMENT = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true\b|false\b|null\b))')
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_BEYOND_JSONB = re.compile(r"\\u(?:0000|d[89a-f])|\de[+-]?\d{4}", re.IGNORECASE)
 _DEEPEST_RECORD = 100
 _INEXPRESSIBLE = (TypeError, ValueError, RecursionError, msgspec.EncodeError)
 
@@ -64,6 +66,13 @@ def json_lines(values: Sequence[Any]) -> str | None:
 def record_text(record: Any) -> str:
     """A rejected record as JSON that ``jsonb`` takes, whatever was wrong with it."""
     return _encode(_storable(record, _DEEPEST_RECORD)).decode()
+
+
+def storable_record(text: str) -> str:
+    """A ``json`` column may hold escapes and exponents that ``jsonb`` refuses."""
+    if not _BEYOND_JSONB.search(text):
+        return text
+    return record_text(json.loads(text, parse_float=Decimal, parse_int=Decimal))
 
 
 def storable_text(text: str) -> str:

@@ -85,9 +85,15 @@ def _copy_locked(sql: Sql, job: Job, supply: Supply, writer: Writer) -> LoadResu
     writer.judge(copied, supply.somewhere)
     checking.check_counts(job.checks, job.table, copied, deleted)
     writer.copied(sql)
+    _check_deferred(sql, job)
     loaded = (job.table.columns[name] for name in supply.somewhere)
     sequences.catch_up(sql, loaded, f"{writer.relation} WHERE {writer.condition}")
     return LoadResult(read=read, inserted=copied, rejected=len(job.rejects), deleted=deleted)
+
+
+def _check_deferred(sql: Sql, job: Job) -> None:
+    if not job.joined:
+        sql.run("SET CONSTRAINTS ALL IMMEDIATE")  # At COMMIT it would be too late to name the row.
 
 
 def _is_about_the_server(error: psycopg.Error) -> bool:
@@ -175,8 +181,7 @@ class _Staged:
         deleted = writer.clear(sql)
         checking.check_counts(job.checks, job.table, rows, deleted)
         written = writer.write(staging)
-        if not job.joined:
-            sql.run("SET CONSTRAINTS ALL IMMEDIATE")  # At COMMIT it would be too late to name the row.
+        _check_deferred(sql, job)
         if written.inserted:
             sequences.catch_up(sql, staging.loaded, staging.name)
         return replace(

@@ -45,9 +45,9 @@ class Merger(Writer):
         for option, names in (
             ("key", rule.key),
             ("update", rule.update or ()),
-            ("version_column", [rule.version]),
+            ("version_column", [] if rule.version is None else [rule.version]),
         ):
-            for name in filter(None, names):
+            for name in names:
                 table.column(name, option)
         for updated in (*(rule.update or ()), rule.version, rule.touch):
             if updated in rule.key:

@@ -8,7 +8,7 @@ from typing import Any
 from airflow_resilience import _redaction
 from airflow_resilience._core.postgres.load import ledger
 from airflow_resilience._core.postgres.load.cells import NULL, escape
-from airflow_resilience._core.postgres.load.documents import storable_text
+from airflow_resilience._core.postgres.load.documents import storable_record, storable_text
 from airflow_resilience._core.postgres.load.rejects import Fault
 from airflow_resilience._core.postgres.load.sql import Sql, listed, temporary_name
 
@@ -47,4 +47,4 @@ def record(sql: Sql, quarantine: str, load: Sequence[Any], faults: Iterable[Faul
 def _line(fault: Fault) -> bytes:
     reason = _redaction.text(f"{fault.place}: {fault.reason}" if fault.place else fault.reason, 2000)
     column = NULL if fault.column is None else escape(storable_text(fault.column))
-    return f"{fault.row}\t{column}\t{escape(reason)}\t{escape(fault.record)}\n".encode()
+    return f"{fault.row}\t{column}\t{escape(reason)}\t{escape(storable_record(fault.record))}\n".encode()

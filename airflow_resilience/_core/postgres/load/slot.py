@@ -60,6 +60,7 @@ WHERE (refclassid, refobjid) IN (
     ('pg_class'::regclass, $1::oid),
     ('pg_type'::regclass, (SELECT reltype FROM pg_class WHERE oid = $1::oid)))
   AND deptype <> 'i' AND classid <> ALL ('{pg_constraint,pg_attrdef}'::regclass[])
+  AND (classid <> 'pg_trigger'::regclass OR NOT (SELECT tgisinternal FROM pg_trigger WHERE oid = objid))
   AND (classid <> 'pg_class'::regclass OR (SELECT relkind FROM pg_class WHERE oid = objid) <> 'i')"""
 
 
