@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from airflow_resilience import _validation as check
-from airflow_resilience._airflow.compat import BaseNotifier, Context, redact
+from airflow_resilience._airflow.compat import BaseNotifier, Context
 from airflow_resilience._airflow.state import async_shared_state, shared_state
 from airflow_resilience._core import events
 from airflow_resilience.auth import Auth, _checked

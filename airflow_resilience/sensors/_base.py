@@ -8,7 +8,7 @@ from dataclasses import asdict
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from airflow_resilience import _durations
+from airflow_resilience import _durations, _redaction
 from airflow_resilience import _validation as check
 from airflow_resilience._airflow import compat, settings
 from airflow_resilience._airflow.compat import BaseOperator, BaseSensorOperator, Context, PokeReturnValue
@@ -210,14 +210,14 @@ class ResilientSensor(BaseSensorOperator):
     def _fail(self, error: Exception) -> NoReturn:
         if self.never_fail:
             raise compat.AirflowSkipException(
-                _secrets.masked(f"Skipped, as never_fail is set: {error}")
+                _redaction.text(f"Skipped, as never_fail is set: {error}")
             ) from None
         raise error
 
     def _time_out(self, context: Context, last: Sighting) -> NoReturn:
         question = self._question(context)
         events.warn("sensor.timed_out", conn_id=question.conn_id, timeout=self.timeout, saw=last.note)
-        message = _secrets.masked(
+        message = _redaction.text(
             f"It waited {_durations.show(self.timeout)} on {question.conn_id!r} for {question}. "
             f"Its last poll saw: {last.note}"
         )

@@ -28,7 +28,3 @@ def looks_like_one(value: Any) -> bool:
         return False
     text = " ".join(value.split())
     return _redaction.text(text) != text
-
-
-def masked(text: str) -> str:
-    return _redaction.text(text)

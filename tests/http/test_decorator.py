@@ -5,10 +5,11 @@ import socket
 import subprocess
 import sys
 import traceback
+import uuid
 
 import pytest
 import requests
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, BaseHook, task
 
 from airflow_resilience._airflow.compat import AirflowFailException, AirflowSkipException
 from airflow_resilience.decorators import resilient
@@ -143,6 +144,14 @@ def test_an_err_is_judged_as_if_raised_and_then_returned(guarded, clock):
         script = Script(result)
         assert (guarded(script)() is result, script.calls) == (True, calls)
     assert clock.circuit().failures == 3
+
+
+def test_the_password_of_a_connection_that_the_function_looked_up_is_masked(guarded, events, add_connection):
+    add_connection("own", conn_type="http", password=uuid.uuid4().hex)
+    password = BaseHook.get_connection("own").password
+    with pytest.raises(UpstreamError, match=r"\*\*\* is no status line") as raised:
+        guarded(Script(ConnectionError(f"{password} is no status line")))()
+    assert password not in "".join(traceback.format_exception(raised.value)) + repr(events)
 
 
 def test_a_token_in_the_clients_error_is_masked(guarded, events):

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import time
 
 import aiohttp
 import pytest
@@ -27,6 +28,17 @@ def one_shot(call):
         yield b"two"
 
     return pieces() if call.is_async else iter([b"one,", b"two"])
+
+
+def test_a_read_that_outlives_its_attempt_takes_nothing_from_the_next(call, api):
+    class Slow(io.BytesIO):
+        def read(self, size=-1):
+            time.sleep(0.03)
+            return super().read(size)
+
+    api.on("x", Refuse(), Refuse(), 200)
+    call("PUT", data=Slow(CONTENT), policy=Policy(read_timeout=10))
+    assert api.requests[-1].body == CONTENT
 
 
 def test_a_file_is_sent_whole_again_from_where_it_stood(call, api, tmp_path):

@@ -4,6 +4,8 @@ import contextlib
 import socket
 import threading
 
+_OPENING = b"<a new connection>"
+
 
 class PostgresProxy:
     def __init__(self, server):
@@ -33,7 +35,7 @@ class PostgresProxy:
         self._plan += [(at, None)] * skip + [(at, delivered)]
 
     def refuse(self, times):
-        self._plan += [(b"", False)] * times
+        self._plan += [(_OPENING, False)] * times
 
     def forget(self):
         self._plan.clear()
@@ -64,8 +66,10 @@ class PostgresProxy:
         _close(backend)
 
     def _requests(self, client, backend, doomed):
+        mark = _OPENING  # Or the last words of an earlier connection could use up a refusal.
         while data := client.recv(65536):
-            if self._plan and self._plan[0][0] in data and (delivered := self._plan.pop(0)[1]) is not None:
+            seen, mark = mark + data, b""
+            if self._plan and self._plan[0][0] in seen and (delivered := self._plan.pop(0)[1]) is not None:
                 self.cuts += 1
                 if not delivered:
                     return

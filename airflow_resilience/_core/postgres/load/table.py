@@ -123,7 +123,7 @@ class Table:
 
     def column(self, name: str, option: str) -> Column:
         """The column that an option names, which must be one that can be given a value."""
-        if name not in self.columns:
+        if not isinstance(name, str) or name not in self.columns:
             hint = check.suggestion(str(name), self.columns)
             raise ConfigError(
                 f"{option} names {name!r}, which is no column of {self}.{hint}", config_key=option
