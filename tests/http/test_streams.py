@@ -36,8 +36,8 @@ def test_a_read_that_outlives_its_attempt_takes_nothing_from_the_next(call, api)
             time.sleep(0.03)
             return super().read(size)
 
-    api.on("x", Refuse(), Refuse(), 200)
-    call("PUT", data=Slow(CONTENT), policy=Policy(read_timeout=10))
+    api.on("x", 503, 200)
+    call("PUT", data=Slow(CONTENT), policy={"read_timeout": 5, "base_delay": 0, "max_attempts": 2})
     assert api.requests[-1].body == CONTENT
 
 
