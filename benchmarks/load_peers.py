@@ -101,5 +101,6 @@ def bulk_ingest(rows):
     with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
         metadata = sqlalchemy.MetaData()
         table = sqlalchemy.Table("orders", metadata, schema="public", autoload_with=connection)
+        connection.commit()
         values = itemgetter(*FIELDS)
         ingest(connection, metadata, lambda _: [(None, None, ((table, values(row)) for row in rows))])
