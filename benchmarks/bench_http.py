@@ -70,17 +70,18 @@ def gets(url):
 
 
 def posts(url):
-    """The peers send a fixed key, and ours derives one from each request."""
+    """All send a fixed key but the last, which derives one from each request."""
     headers = {"Authorization": "Bearer not-a-secret", "Idempotency-Key": "run 1"}
-    stock = HttpHook("POST", "shop")
-    ours = ResilientHttpHook("POST", "shop", auth=BearerAuth(), idempotency_key="run 1")
+    stock, ours = HttpHook("POST", "shop"), ResilientHttpHook("POST", "shop")
+    deriving = ResilientHttpHook("POST", "shop", auth=BearerAuth(), idempotency_key="run 1")
     return {
         **{
             name: lambda s=s: s.post(f"{url}/orders", json=ORDER, headers=headers)
             for name, s in sessions().items()
         },
         "stock HttpHook": lambda: stock.run("orders", json=ORDER, headers=headers),
-        "ResilientHttpHook": lambda: ours.run("orders", json=ORDER),
+        "ResilientHttpHook": lambda: ours.run("orders", json=ORDER, headers=headers),
+        "the same with auth= and idempotency_key=": lambda: deriving.run("orders", json=ORDER),
     }
 
 

@@ -1,9 +1,11 @@
 """What our imports add to a DAG file's parse, beside what the stock providers' cost."""
 
+import compileall
 import importlib
 import multiprocessing
 import statistics
 import time
+from pathlib import Path
 
 from benchmarks.measure import table
 
@@ -34,6 +36,8 @@ def parse(ours):
 
 
 def main():
+    # As pip does, and did for the stock providers. A checkout may have no bytecode.
+    compileall.compile_dir(Path(__file__).parents[1] / "airflow_resilience", quiet=1)
     # As in the DAG processor: Airflow is loaded, and each file is parsed in a fork.
     seconds_to_import(["airflow.sdk.definitions.dag", "airflow.dag_processing.processor"])
     cases = {"the three operators": OPERATORS, "with sources, sensors and the notifier": EVERYTHING}

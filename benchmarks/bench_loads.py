@@ -14,7 +14,7 @@ from benchmarks.measure import interleaved, table
 from benchmarks.peak import peak_mib, peak_of
 
 ROWS = 100_000
-ROUNDS = 5
+ROUNDS = 3
 OURS, COPY, RECIPE, STOCK = "upsert", "bare psycopg COPY", "hand-written recipe", "stock upsert_rows"
 DLT, INGEST = "dlt merge", "pg-bulk-ingest"
 FIRST, RERUN, CHANGED, ADDED = "first load", "identical rerun", "10 % changed", "all new, table not empty"
@@ -90,7 +90,7 @@ def race(database, loaders, before, rows, target="orders"):
 def upserts(database, rows):
     """Yield each target that is missed."""
     changed = [{**row, "quantity": 99} if row["id"] % 10 == 0 else row for row in rows]
-    quick = {OURS: upsert, COPY: peers.bare_copy, RECIPE: peers.recipe}
+    quick = {OURS: upsert, COPY: peers.bare_copy, "bare binary COPY": peers.binary_copy, RECIPE: peers.recipe}
     races = {
         FIRST: race(database, quick | UPSERTS, [], rows),
         ADDED: race(database, quick, [order(-1)], rows),
@@ -127,7 +127,7 @@ def scaling(database):
         upsert([order(-1)])
 
     sizes = {size: partial(lambda size: upsert(map(order, range(size))), size) for size in (ROWS, 10 * ROWS)}
-    seconds, peaks = interleaved(sizes, 3, prepare), {}
+    seconds, peaks = interleaved(sizes, ROUNDS, prepare), {}
     for size in (1, *sizes):
         prepare(size)
         peaks[size] = peak_of(__spec__.name, size)

@@ -57,6 +57,13 @@ def bare_copy(rows):
         _copy(connection, "orders", rows)
 
 
+def binary_copy(rows):
+    with _connect() as connection, connection.cursor().copy("COPY orders FROM STDIN (FORMAT binary)") as copy:
+        copy.set_types(["int8", "date", "text", "int4", "numeric", "bool", "timestamptz", "jsonb"])
+        for row in map(itemgetter(*FIELDS), rows):
+            copy.write_row(row)
+
+
 def recipe(rows):
     updates = ", ".join(f"{name} = excluded.{name}" for name in FIELDS[1:])
     with _connect() as connection:
