@@ -73,8 +73,9 @@ def race(database, loaders, before, rows, target="orders"):
         database.execute(TABLES)
         if before:
             (upsert if name in UPSERTS and name != DLT else loaders[name])(before)
-        database.execute("VACUUM ANALYZE")
-        database.execute("CHECKPOINT")
+        # In this order, or the load would be charged for clearing away the old statistics.
+        for statement in ("ANALYZE", "VACUUM", "CHECKPOINT"):
+            database.execute(statement)
         [wal[name]] = database.execute("SELECT pg_current_wal_insert_lsn()").fetchone()
 
     def verify(name):
