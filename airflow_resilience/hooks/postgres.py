@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -137,11 +138,24 @@ class ResilientPostgresHook(PostgresHook):
     def get_connection(cls, conn_id: str) -> Connection:
         return connections.get_connection(conn_id)
 
+    def get_conn(self) -> Any:
+        # The stock method takes its libpq parameters from the extras alone, so a twin gets the timeouts there.
+        twin, limited = copy(self), deepcopy(self.connection)
+        limited.extra = json.dumps(self._with_timeouts(connections.extras(limited)))
+        twin._connection = limited
+        self.conn = self._connect(lambda: PostgresHook.get_conn(twin))
+        return self.conn
+
+    def get_iam_token(self, conn: Connection) -> tuple[str, str, int]:
+        user, token, port = super().get_iam_token(conn)
+        _redaction.register(token)
+        return user, token, port
+
     def get_sqlalchemy_engine(self, engine_kwargs: dict[str, Any] | None = None) -> Engine:
         from sqlalchemy import event
 
         def connect(dialect: Any, _record: Any, arguments: Any, parameters: dict[str, Any]) -> Any:
-            return self._connect(lambda limited: dialect.connect(*arguments, **limited), parameters)
+            return self._connect(lambda: dialect.connect(*arguments, **self._with_timeouts(parameters)))
 
         engine = super().get_sqlalchemy_engine(engine_kwargs)
         event.listen(engine, "do_connect", connect)
@@ -151,14 +165,12 @@ class ResilientPostgresHook(PostgresHook):
         """A source that names this conn_id means the Connection's database and search path, not our own."""
         return rows._apart() if isinstance(rows, Source) and (self.database or self.options) else rows
 
-    def _create_connection(self, conn_args: dict[str, Any]) -> Any:
-        return self._connect(super()._create_connection, conn_args)
+    def _with_timeouts(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        return {**timeouts(self._guard.policy), **parameters}
 
-    def _connect(self, connect: Callable[[dict[str, Any]], _T], parameters: dict[str, Any]) -> _T:
-        _redaction.register(parameters.get("password"))
-        limited = {**timeouts(self._guard.policy), **parameters}
+    def _connect(self, connect: Callable[[], _T]) -> _T:
         try:
-            return self._guard.call(lambda _: connect(limited), connect_judge(self.get_conn_id()))
+            return self._guard.call(lambda _: connect(), connect_judge(self.get_conn_id()))
         except ResilienceError as raised:
             error = as_driver_error(raised)
         raise error
@@ -181,7 +193,6 @@ class ResilientPostgresHook(PostgresHook):
             parameters["dbname"] = self.database
         if connections.extras(self.connection).get("iam"):
             user, token, port = self.get_iam_token(deepcopy(self.connection))
-            _redaction.register(token)
             parameters.update(user=user, password=token, port=port)
         return parameters
 

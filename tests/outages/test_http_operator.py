@@ -99,11 +99,11 @@ def test_the_try_fails_when_the_outage_outlasts_its_timeout(api, run_task):
 
 
 def test_a_wait_that_the_server_names_parks_and_does_not_count(api, run_task):
-    api.on("/x", *[Reply(429, headers={"Retry-After": "1"})] * 2, {"ok": 1})
-    run = run_task(operator(method="GET", outage_timeout=1.9, policy=Policy(max_sleep=0.5)))
+    api.on("/x", *[Reply(429, headers={"Retry-After": "3"})] * 2, {"ok": 1})
+    run = run_task(operator(method="GET", outage_timeout=5.9, policy=Policy(max_sleep=0.5)))
     assert run.states == {"call": "success"}
     assert len(run.events("parked", "call")) == 2
-    assert api.requests[2].at - api.requests[0].at >= 2
+    assert api.requests[2].at - api.requests[0].at >= 6
 
 
 def test_a_later_page_sleeps_through_a_rate_limit(api, run_task):

@@ -87,6 +87,7 @@ def test_insert_rows_and_replace(kind, connect, db):
     assert pets(db) == [(1, "Max"), (2, "Tom"), (3, None)]
 
 
+@pytest.mark.skipif(not hasattr(PostgresHook, "upsert_rows"), reason="older providers have no such method")
 def test_upsert_rows(kind, connect, db):
     rows = [(1, "Max"), (2, "Tom")]
     kind("warehouse").upsert_rows("pets", rows, target_fields=["id", "name"], conflict_fields=["id"])

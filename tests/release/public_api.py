@@ -7,6 +7,7 @@ from pathlib import Path
 import airflow_resilience
 
 PACKAGE = Path(airflow_resilience.__file__).parent
+_IN_NEWER_PROVIDERS_ONLY = {"config", "session"}
 
 
 def public_modules():
@@ -34,7 +35,8 @@ def _describe_class(path, kind):
     for base in ours:
         if "__init__" in vars(base) and not getattr(base, "_is_protocol", False):
             yield f"{path}{_signature(base.__init__)}"
-    for name in sorted(_members(ours) - _members(set(kind.__mro__) - set(ours))):
+    inherited = _members(set(kind.__mro__) - set(ours)) - _IN_NEWER_PROVIDERS_ONLY
+    for name in sorted(_members(ours) - inherited):
         member = getattr(kind, name, None)
         yield f"{path}.{name}{_signature(member) if inspect.isroutine(member) else ''}"
 

@@ -1,5 +1,6 @@
 """``dag.test()`` for DAGs that a test builds, with what the run left behind."""
 
+import functools
 import logging
 import os
 import sqlite3
@@ -10,7 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 import structlog
-from airflow.sdk.execution_time import supervisor
+from airflow.sdk.execution_time import supervisor, task_runner
 
 from airflow_resilience.demo._runs import Run
 
@@ -19,6 +20,9 @@ HOME = Path(os.environ["AIRFLOW_HOME"])
 #: dag.test() runs only what it finds in the DAG folder, so a file there hands these over.
 DAGS = {}
 _HANDOVER = f"# airflow DAG\nfrom {__name__} import DAGS\nglobals().update(DAGS)\n"
+
+# As later versions do. Airflow 3.1 would spend seconds on a new API for each task.
+supervisor.in_process_api_server = functools.cache(supervisor.in_process_api_server)
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,12 @@ def _end_session():
     settings.Session.remove()
 
 
+def _finalize_as_a_worker(ti, state, context, log, error=None, finalize=task_runner.finalize, **options):
+    """A worker tells callbacks the exception. On Airflow 3.1, ``dag.test()`` forgets to."""
+    context.setdefault("exception", error)
+    return finalize(ti, state, context, log, error, **options)
+
+
 class _Recorder(logging.Handler):
     def __init__(self):
         super().__init__()
@@ -87,7 +97,10 @@ class _Recorder(logging.Handler):
         processors.insert(-1, self._structured)
         logging.getLogger().addHandler(self)
         try:
-            with mock.patch.object(supervisor, "run_task_in_process", self._watched):
+            with (
+                mock.patch.object(supervisor, "run_task_in_process", self._watched),
+                mock.patch.object(task_runner, "finalize", _finalize_as_a_worker),
+            ):
                 yield
         finally:
             logging.getLogger().removeHandler(self)

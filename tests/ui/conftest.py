@@ -34,7 +34,7 @@ def new_page(browser, deployment):
                     [{"name": "_token", "value": token, "url": deployment.url, "sameSite": "Lax"}]
                 )
             page = context.new_page()
-            page.on("pageerror", script_errors.append)
+            page.on("pageerror", lambda error: script_errors.append(error))
             return page
 
         yield new
