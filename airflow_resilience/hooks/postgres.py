@@ -139,7 +139,7 @@ class ResilientPostgresHook(PostgresHook):
         return connections.get_connection(conn_id)
 
     def get_conn(self) -> Any:
-        # The stock method takes its libpq parameters from the extras alone, so a twin gets the timeouts there.
+        # The stock method takes libpq parameters from the extras alone, so a twin gets the timeouts there.
         twin, limited = copy(self), deepcopy(self.connection)
         limited.extra = json.dumps(self._with_timeouts(connections.extras(limited)))
         twin._connection = limited
