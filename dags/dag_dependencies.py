@@ -43,7 +43,8 @@ COMMON = {
 
 @task
 def create_table():
-    ResilientPostgresHook("warehouse").run(TABLE)
+    # IF NOT EXISTS alone fails where two DAGs run it at once.
+    ResilientPostgresHook("warehouse").run(["SELECT pg_advisory_xact_lock(hashtext('airports'))", TABLE])
 
 
 @task
@@ -85,7 +86,7 @@ with DAG("airports_on_event", schedule=[AIRPORTS], **COMMON) as on_event:
     count_airports()  # Such a run has no date, and may stand for several events: read the latest.
 
 with DAG("airports_on_wait", schedule="@daily", **COMMON) as on_wait:
-    PostgresPartitionSensor(
+    published = PostgresPartitionSensor(
         task_id="day_is_published",
         conn_id="warehouse",
         table="airports",
@@ -94,7 +95,8 @@ with DAG("airports_on_wait", schedule="@daily", **COMMON) as on_wait:
         poke_interval=30,
         timeout=timedelta(hours=2),
         deferrable=True,
-    ) >> count_airports("{{ ds }}")
+    )
+    create_table() >> published >> count_airports("{{ ds }}")  # To a sensor, a missing table is a typo.
 
 with DAG("airports_on_trigger", schedule=None, **COMMON) as on_trigger:
     count_airports("{{ dag_run.conf['day'] }}")

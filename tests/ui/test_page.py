@@ -198,7 +198,7 @@ def test_after_a_real_login_it_works_inside_airflow_in_airflows_theme(new_page, 
     page.locator("[name=username]").fill("admin")
     page.locator("[name=password]").fill(deployment.passwords["admin"])
     page.locator("[type=submit]").click()
-    page.get_by_label("Browse").click()
+    page.get_by_role("button", name="Browse").click()
     page.get_by_text("Circuits").click()
     frame = page.frame_locator("iframe")
     expect(frame.locator("body")).to_have_css("background-color", DARK)
