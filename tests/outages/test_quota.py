@@ -14,6 +14,7 @@ from airflow_resilience.demo._programs import program
 
 NGINX = """
 daemon off; master_process off; pid {home}/pid; error_log stderr;
+user root;  # Only root heeds it, and the default group does not exist on Debian.
 events {{}}
 http {{
     log_format times '$status $msec';

@@ -85,7 +85,7 @@ def test_a_dag_file_loads_no_driver_and_nothing_loads_the_demo():
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_demo_passes_in_a_new_environment_outside_the_checkout(origin, wheel, tmp_path):
     """With no constraints, as a stranger would install it. From git, that is the last commit."""
-    url = wheel.as_uri() if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    url = wheel.as_uri() if origin == "wheel" else f"git+file://localhost{ROOT}"  # Older pips need a host.
     subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
     install = [tmp_path / "bin/pip", "install", "--quiet", f"airflow-provider-resilience[demo] @ {url}"]
     subprocess.run(install, cwd=tmp_path, check=True)
