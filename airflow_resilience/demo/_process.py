@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import secrets
+import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -33,6 +34,18 @@ def wait_until(condition: Callable[[], _T | None], what: str, timeout: float = 2
             raise DemoError(f"Waited {timeout:g} s in vain for {what}.")
         time.sleep(0.2)
     return found
+
+
+def _signal(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 class Process:
@@ -66,21 +79,30 @@ class Process:
         """SIGKILL it and its descendants, as the loss of its host would."""
         if self._popen is None:
             return
-        self._popen.kill()
-        self._popen.wait()
-        while family := list(self.family()):
-            for member in family:
-                with suppress(psutil.NoSuchProcess):
-                    member.kill()
+        while family := self.family():
+            _signal(family, signal.SIGSTOP)  # So that none starts a child that we would lose track of.
+            _signal(family | self.family(), signal.SIGKILL)
             time.sleep(0.02)
+        self._popen.wait()
         self._popen = None
 
-    def family(self) -> Iterator[psutil.Process]:
-        """Found by a mark that they inherit: Airflow's tasks leave both the process group and the session."""
+    def family(self) -> set[psutil.Process]:
+        """Airflow's tasks leave the session, and its workers hide their environment from all but root."""
+        session, found = self._session(), set()
         for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                if process.uids().real == os.getuid() and process.environ().get(_MARK) == self._mark:
-                    yield process
+            with suppress(psutil.Error, ProcessLookupError):
+                if os.getsid(process.pid) == session or self._has_mark(process):
+                    found |= {process, *process.children(recursive=True)}
+        return set(filter(_is_alive, found))
+
+    def _session(self) -> int | None:
+        """``None`` where the program has ended and another has its number."""
+        if self._popen is None or (self._popen.poll() is not None and psutil.pid_exists(self._popen.pid)):
+            return None
+        return self._popen.pid
+
+    def _has_mark(self, process: psutil.Process) -> bool:
+        return process.uids().real == os.getuid() and process.environ().get(_MARK) == self._mark
 
     def finish(self) -> None:
         """Wait for a command that ends by itself."""

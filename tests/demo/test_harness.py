@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from airflow_resilience._core import events
-from airflow_resilience.demo._process import DemoError, Process, wait_until
+from airflow_resilience.demo._process import DemoError, Process, _is_alive, wait_until
 
 
 def test_a_local_run_shows_states_tries_values_and_logs(run_dag):
@@ -90,3 +90,22 @@ def test_a_process_that_dies_is_reported_with_its_output(tmp_path):
 
     with pytest.raises(DemoError, match=r"server stopped unexpectedly(.|\n)*no such port"):
         wait_until(process.check, "its end")
+
+
+HIDING = """
+import ctypes, os, time
+ctypes.CDLL(None).prctl(4, 0)  # PR_SET_DUMPABLE, as Airflow's workers do.
+if os.fork() == 0 and os.fork() == 0:
+    os.setsid()
+os.write(1, b"%d\\n" % os.getpid())
+time.sleep(600)
+"""
+
+
+def test_descendants_without_the_mark_are_killed_too(tmp_path):
+    process = Process("hiding", ["env", "-i", sys.executable, "-c", HIDING], os.environ, tmp_path)
+    process.start()
+    wait_until(lambda: len(process.output().split()) == 3, "three generations")
+    family = [psutil.Process(int(pid)) for pid in process.output().split()]
+    process.kill()
+    assert [each for each in family if _is_alive(each)] == []
