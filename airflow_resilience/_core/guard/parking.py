@@ -10,8 +10,9 @@ from airflow_resilience._core.guard.backoff import backoff
 from airflow_resilience._core.guard.state import View
 from airflow_resilience.errors import CircuitOpenError, RateLimitedError, ResilienceError
 
-#: Airflow can lose a try that resumes within a moment of deferring.
-SHORTEST_PARK = 5.0
+#: Airflow fails a try that is queued again before its worker has reported the deferral, and a worker can be
+#: late by [workers] min_heartbeat_interval, which is 5 s.
+SHORTEST_PARK = 10.0
 LONGEST_SLEEP_BEFORE_PARKING = 10.0
 _LONGEST_BACKOFF = 120.0
 _JITTER = 0.3

@@ -61,7 +61,8 @@ def sift(staging: Staging, raw: str, *, guarded: Collection[str] = ()) -> None:
 
 def _step(column: Column, guarded: bool) -> str:
     text, variable = f"r.{column.sql}", f"v{column.position}"
-    step = f"at := {literal(column.name)}; {variable} := {text};"
+    cast = f"::{column.type.sql}" if column.type.category == "C" else ""  # PostgreSQL 13 needs it for a row.
+    step = f"at := {literal(column.name)}; {variable} := {text}{cast};"
     if guarded and (loss := _loss(column.type, text, variable)):
         condition, reason = loss
         message = f"""format('"%s" %s', left({text}, 60), {literal(reason)})"""
