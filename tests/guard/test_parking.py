@@ -51,9 +51,9 @@ def watch(clock, tasks, on_wake=lambda *_: None, state=None):
     return wakes
 
 
-def test_waits_grow_from_five_seconds(clock):
+def test_waits_grow_from_ten_seconds(clock):
     waits = [parked(clock, DOWN, parks).not_before - clock.now for parks in range(7)]
-    assert waits == [5, 10, 20, 40, 80, 120, 120]
+    assert waits == [10, 20, 40, 80, 120, 120, 120]
 
 
 def test_a_spent_outage_parks_no_more(clock):
@@ -72,7 +72,7 @@ def test_a_spent_outage_parks_no_more(clock):
 def test_only_announced_waits_move_the_deadline(clock, error, extension):
     task = parked(clock, error, timeout=100)
     assert task.deadline - clock.now == 100 + extension
-    assert task.not_before - clock.now == max(5, extension)
+    assert task.not_before - clock.now == max(10, extension)
 
 
 def test_one_is_woken_to_probe_and_the_rest_follow_spread_out(clock):
