@@ -57,6 +57,13 @@ class ResilienceError(Exception):
         # A driver's exception mixed into a subclass has its own idea of pickling.
         return type(self), (self.message,), self.__dict__
 
+    def _recast(self, kind: type[ResilienceError]) -> ResilienceError:
+        """The same error, with its fields, cause and traceback, as a ``kind``."""
+        twin = kind(self.message)
+        vars(twin).update(vars(self))
+        twin.__cause__ = self.__cause__
+        return twin.with_traceback(self.__traceback__)
+
     def to_dict(self) -> dict[str, dict[str, str]]:
         """The error envelope."""
         return {"error": {"code": self.code, "message": self.message}}

@@ -12,10 +12,8 @@ def final(error: ResilienceError) -> ResilienceError:
     """The same error, as an ``AirflowFailException`` too. Raise it outside the ``except`` block."""
     if isinstance(error, AirflowFailException):
         return error
-    twin = _rebuild(type(error), error.message)
-    twin.__dict__.update(vars(error))
-    twin.__cause__ = error.__cause__
-    return twin.with_traceback(error.__traceback__)
+    kind: type = type(error)
+    return error._recast(_final_class(kind))
 
 
 def _rebuild(kind: type, message: str) -> ResilienceError:

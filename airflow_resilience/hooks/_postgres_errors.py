@@ -49,9 +49,4 @@ def connect_judge(conn_id: str) -> Judge:
 
 
 def as_driver_error(error: ResilienceError) -> ResilienceError:
-    if type(error) not in _TWINS:
-        return error
-    twin = _TWINS[type(error)](error.message)
-    twin.__dict__.update(vars(error))
-    twin.__cause__ = error.__cause__
-    return twin.with_traceback(error.__traceback__)
+    return error._recast(_TWINS[type(error)]) if type(error) in _TWINS else error

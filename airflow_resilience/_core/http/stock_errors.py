@@ -14,12 +14,9 @@ def also(
 ) -> ResilienceError:
     """The same error, deriving from ``bases`` too. Raise it outside the ``except`` block."""
     classes: tuple[type, ...] = (type(error), *bases)
-    twin = _mixed(*classes)(error.message)
-    twin.__dict__.update(
-        vars(error), _attributes=_Unpickled({"request": None, "response": None, **attributes})
-    )
-    twin.__cause__ = error.__cause__
-    return twin.with_traceback(error.__traceback__)
+    twin = error._recast(_mixed(*classes))
+    vars(twin)["_attributes"] = _Unpickled({"request": None, "response": None, **attributes})
+    return twin
 
 
 def forget_attributes(error: ResilienceError) -> None:
